@@ -1,0 +1,24 @@
+summary: Swing up and balance a pole on a cart (Quanser linear servo), in volts at 50 Hz
+class: simreal.tasks.swing_up:SwingUp
+task:
+  model: simreal:cartpole.xml
+  dt: 0.02
+  seconds: 8
+  observation: [joint_pos.cart, angle.pole, joint_vel, last_action]
+  output: voltage
+  pendulum: pole
+  carrier: cart
+  carrier_limit: 0.357  # 5 cm short of the rail's ends
+  reward: {height: 0.3, energy: 0.5, balance: 1.0, off_centre: -0.2, effort: -0.03, action_change: -0.05}
+randomization: cartpole
+twin:
+  seconds: 8
+  latency: 0.008
+  ticks: {cart: 2.275e-5, pole: 0.001534}
+  velocity_window: 0.01
+  goal: {upright: pole, inside: {cart: 0.357}}
+tuned:
+  ppo:
+    steps: 1_500_000
+    worlds: 512
+    algo: {horizon: 32, gamma: 0.98, lr: 3e-3}

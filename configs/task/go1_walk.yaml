@@ -1,0 +1,39 @@
+summary: Trot a Unitree Go1 at a commanded velocity, by target angles at 50 Hz
+class: simreal.tasks.walk:Walk
+task:
+  model: simreal:go1.xml
+  dt: 0.02
+  seconds: 10
+  sensors: [joint_pos, joint_vel, gyro, orientation]
+  observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, clock]
+  clock_hz: 2.2
+  action_scale: 0.8
+  feet: {FR_foot: 0.0, FL_foot: 0.5, RR_foot: 0.5, RL_foot: 0.0}
+  swing_height: 0.07
+  body_height: 0.3
+  max_command: [1.0, 0.5, 1.0]
+  reward:
+    velocity: 1.5
+    yaw_rate: 0.75
+    gait: 1.0
+    tilt: -5.0
+    height: -20.0
+    bounce: -0.5
+    wobble: -0.03
+    slip: -0.1
+    pose: -0.1
+    torque: -1e-4
+    action_change: -0.05
+randomization: go1
+twin:
+  seconds: 6
+  latency: 0.012
+  ticks: {"*": 0.0003835}  # 14 bits a turn
+  velocity_window: 0.005
+  collide_all: true
+  goal: {max_command: [1.0, 0.5, 1.0]}
+tuned:
+  ppo:
+    steps: 1_500_000
+    worlds: 256
+    algo: {horizon: 24, gamma: 0.96, lam: 0.9, lr: 2e-3, hidden: [128, 128], initial_std: 0.2}

@@ -1,0 +1,14 @@
+summary: Gymnasium's HalfCheetah-v5, batched
+class: simreal.tasks.gymnasium_v5:Runner
+task:
+  model: gymnasium:half_cheetah.xml
+  dt: 0.05
+  seconds: 50
+  sensors: []
+  observation: [observation]
+  reward: {forward: 1.0, control: -0.1}
+tuned:
+  ppo:
+    steps: 3_000_000
+    worlds: 256
+    algo: {gamma: 0.97, lam: 0.9, hidden: [128, 128]}

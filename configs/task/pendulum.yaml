@@ -1,0 +1,21 @@
+summary: Swing up a pendulum that has 0.28 of the torque to hold it level, in Nm at 50 Hz
+class: simreal.tasks.swing_up:SwingUp
+task:
+  model: simreal:pendulum.xml
+  dt: 0.02
+  seconds: 12
+  observation: [angle.pendulum, joint_vel, last_action]
+  pendulum: pendulum
+  reward: {height: 0.1, energy: 1.0, balance: 1.0, off_centre: 0.0, effort: -0.01, action_change: -0.02}
+randomization: pendulum
+twin:
+  seconds: 12
+  latency: 0.008
+  ticks: {"*": 0.0003815}  # 16 bits over 25 rad
+  velocity_window: 0.01
+  goal: {upright: pendulum}
+tuned:
+  ppo:
+    steps: 1_000_000
+    worlds: 512
+    algo: {horizon: 32, gamma: 0.98, lr: 3e-3}

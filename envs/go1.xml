@@ -1,0 +1,142 @@
+<!-- Unitree's Go1 in primitives. Lengths, limits and inertias are the figures of Unitree's URDF, with each
+     rotor and foot folded into the link that carries it. Only the feet collide; the twin turns on the rest. -->
+<mujoco model="go1">
+  <compiler angle="radian"/>
+  <option timestep="0.005" integrator="implicitfast" solver="PGS" iterations="10">
+    <flag island="disable"/>
+  </option>
+  <statistic center="0 0 0.25" extent="1"/>
+  <visual>
+    <global azimuth="120" elevation="-18" bvactive="false"/>
+    <headlight ambient="0.45 0.45 0.45"/>
+  </visual>
+  <asset>
+    <texture type="skybox" builtin="gradient" rgb1="0.95 0.96 0.98" rgb2="0.7 0.75 0.82" width="32" height="32"/>
+    <texture name="floor" type="2d" builtin="checker" rgb1="0.78 0.8 0.83" rgb2="0.66 0.69 0.73" width="64" height="64"/>
+    <material name="floor" texture="floor" texuniform="true" texrepeat="2 2"/>
+  </asset>
+
+  <default>
+    <default class="go1">
+      <geom contype="0" conaffinity="0" rgba="0.3 0.32 0.36 1"/>
+      <!-- Armature: the 1.118e-4 kg m^2 rotor behind a 6.33:1 gear, and 1.5 times that ratio at the knee. -->
+      <joint axis="0 1 0" damping="0.01" frictionloss="0.2" armature="0.0045"/>
+      <position kp="35" kv="0.6" inheritrange="1" forcerange="-23.7 23.7"/>
+      <default class="hip">
+        <joint axis="1 0 0" range="-0.863 0.863"/>
+        <geom type="cylinder" size="0.046 0.02" zaxis="0 1 0"/>
+      </default>
+      <default class="thigh">
+        <joint range="-0.686 4.501"/>
+        <geom type="box" size="0.017 0.01225 0.1065" pos="0 0 -0.1065" rgba="0.7 0.72 0.75 1"/>
+      </default>
+      <default class="calf">
+        <joint range="-2.818 -0.888" armature="0.0101"/>
+        <geom type="box" size="0.008 0.008 0.1065" pos="0 0 -0.1065"/>
+        <position forcerange="-35.55 35.55"/>
+      </default>
+      <default class="foot">
+        <!-- With priority, a foot's friction is the contact's friction, whatever the floor's is. -->
+        <geom type="sphere" size="0.02" pos="0 0 -0.213" contype="1" priority="1" friction="0.8" rgba="0.85 0.2 0.15 1"/>
+      </default>
+    </default>
+  </default>
+
+  <worldbody>
+    <light pos="0 0 4" dir="0.2 0.2 -1" diffuse="0.3 0.3 0.3" mode="trackcom"/>
+    <geom name="floor" type="plane" size="0 0 0.05" material="floor"/>
+    <body name="trunk" pos="0 0 0.335" childclass="go1">
+      <inertial mass="5.56" pos="0.02087 0.00187 -0.00047" fullinertia="0.01804 0.06789 0.07732 -0.000245 -0.000291 -4.2e-05"/>
+      <freejoint name="base"/>
+      <geom name="trunk" type="box" size="0.1881 0.04675 0.057" rgba="0.7 0.72 0.75 1"/>
+
+      <body name="FR_hip" pos="0.1881 -0.04675 0">
+        <inertial mass="0.68" pos="-0.00492 0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 1.5e-05 1e-06 -2e-06"/>
+        <joint name="FR_hip_joint" class="hip"/>
+        <geom name="FR_hip" class="hip" pos="0 -0.08 0"/>
+        <body name="FR_thigh" pos="0 -0.08 0">
+          <inertial mass="1.009" pos="-0.00305 0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 -6.1e-05 -0.000228 -0.000611"/>
+          <joint name="FR_thigh_joint" class="thigh"/>
+          <geom name="FR_thigh" class="thigh"/>
+          <body name="FR_calf" pos="0 0 -0.213">
+            <inertial mass="0.1959" pos="0.0043 0.00098 -0.1462" fullinertia="0.001484 0.001498 3.6e-05 -1e-06 -1.8e-05 -4e-06"/>
+            <joint name="FR_calf_joint" class="calf"/>
+            <geom name="FR_calf" class="calf"/>
+            <geom name="FR_foot" class="foot"/>
+          </body>
+        </body>
+      </body>
+
+      <body name="FL_hip" pos="0.1881 0.04675 0">
+        <inertial mass="0.68" pos="-0.00492 -0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 -1.5e-05 1e-06 2e-06"/>
+        <joint name="FL_hip_joint" class="hip"/>
+        <geom name="FL_hip" class="hip" pos="0 0.08 0"/>
+        <body name="FL_thigh" pos="0 0.08 0">
+          <inertial mass="1.009" pos="-0.00305 -0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 6.1e-05 -0.000228 0.000611"/>
+          <joint name="FL_thigh_joint" class="thigh"/>
+          <geom name="FL_thigh" class="thigh"/>
+          <body name="FL_calf" pos="0 0 -0.213">
+            <inertial mass="0.1959" pos="0.0043 0.00098 -0.1462" fullinertia="0.001484 0.001498 3.6e-05 -1e-06 -1.8e-05 -4e-06"/>
+            <joint name="FL_calf_joint" class="calf"/>
+            <geom name="FL_calf" class="calf"/>
+            <geom name="FL_foot" class="foot"/>
+          </body>
+        </body>
+      </body>
+
+      <body name="RR_hip" pos="-0.1881 -0.04675 0">
+        <inertial mass="0.68" pos="0.00492 0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 -1.5e-05 -1e-06 -2e-06"/>
+        <joint name="RR_hip_joint" class="hip"/>
+        <geom name="RR_hip" class="hip" pos="0 -0.08 0"/>
+        <body name="RR_thigh" pos="0 -0.08 0">
+          <inertial mass="1.009" pos="-0.00305 0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 -6.1e-05 -0.000228 -0.000611"/>
+          <joint name="RR_thigh_joint" class="thigh"/>
+          <geom name="RR_thigh" class="thigh"/>
+          <body name="RR_calf" pos="0 0 -0.213">
+            <inertial mass="0.1959" pos="0.0043 0.00098 -0.1462" fullinertia="0.001484 0.001498 3.6e-05 -1e-06 -1.8e-05 -4e-06"/>
+            <joint name="RR_calf_joint" class="calf"/>
+            <geom name="RR_calf" class="calf"/>
+            <geom name="RR_foot" class="foot"/>
+          </body>
+        </body>
+      </body>
+
+      <body name="RL_hip" pos="-0.1881 0.04675 0">
+        <inertial mass="0.68" pos="0.00492 -0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 1.5e-05 -1e-06 2e-06"/>
+        <joint name="RL_hip_joint" class="hip"/>
+        <geom name="RL_hip" class="hip" pos="0 0.08 0"/>
+        <body name="RL_thigh" pos="0 0.08 0">
+          <inertial mass="1.009" pos="-0.00305 -0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 6.1e-05 -0.000228 0.000611"/>
+          <joint name="RL_thigh_joint" class="thigh"/>
+          <geom name="RL_thigh" class="thigh"/>
+          <body name="RL_calf" pos="0 0 -0.213">
+            <inertial mass="0.1959" pos="0.0043 0.00098 -0.1462" fullinertia="0.001484 0.001498 3.6e-05 -1e-06 -1.8e-05 -4e-06"/>
+            <joint name="RL_calf_joint" class="calf"/>
+            <geom name="RL_calf" class="calf"/>
+            <geom name="RL_foot" class="foot"/>
+          </body>
+        </body>
+      </body>
+    </body>
+  </worldbody>
+
+  <actuator>
+    <position name="FR_hip_joint" joint="FR_hip_joint" class="hip"/>
+    <position name="FR_thigh_joint" joint="FR_thigh_joint" class="thigh"/>
+    <position name="FR_calf_joint" joint="FR_calf_joint" class="calf"/>
+    <position name="FL_hip_joint" joint="FL_hip_joint" class="hip"/>
+    <position name="FL_thigh_joint" joint="FL_thigh_joint" class="thigh"/>
+    <position name="FL_calf_joint" joint="FL_calf_joint" class="calf"/>
+    <position name="RR_hip_joint" joint="RR_hip_joint" class="hip"/>
+    <position name="RR_thigh_joint" joint="RR_thigh_joint" class="thigh"/>
+    <position name="RR_calf_joint" joint="RR_calf_joint" class="calf"/>
+    <position name="RL_hip_joint" joint="RL_hip_joint" class="hip"/>
+    <position name="RL_thigh_joint" joint="RL_thigh_joint" class="thigh"/>
+    <position name="RL_calf_joint" joint="RL_calf_joint" class="calf"/>
+  </actuator>
+
+  <keyframe>
+    <key name="home" qpos="0 0 0.33 1 0 0 0  -0.1 0.8 -1.5  0.1 0.8 -1.5  -0.1 0.8 -1.5  0.1 0.8 -1.5"
+         ctrl="-0.1 0.8 -1.5  0.1 0.8 -1.5  -0.1 0.8 -1.5  0.1 0.8 -1.5"/>
+  </keyframe>
+</mujoco>

@@ -1,0 +1,81 @@
+"""From a robot file to a policy running on that robot.
+
+The names in `__all__` are the public API. Each loads on first use, so that a robot's computer can import
+`Controller` without torch or MuJoCo.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from simreal.data import CONFIGS
+from simreal.errors import SimrealError
+
+if TYPE_CHECKING:
+    from simreal.experience.returns import gae
+    from simreal.experience.step_sequence import StepSequence
+    from simreal.networks.action_statistics import compute_action_statistics
+    from simreal.runtime.controller import Controller
+    from simreal.tasks.base import Task, TaskConfig
+    from simreal.workflows.catalog import catalog
+    from simreal.workflows.check import check
+    from simreal.workflows.demo import demo
+    from simreal.workflows.deploy import deploy
+    from simreal.workflows.evaluate import evaluate
+    from simreal.workflows.export import export
+    from simreal.workflows.play import play
+    from simreal.workflows.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Controller",
+    "SimrealError",
+    "StepSequence",
+    "Task",
+    "TaskConfig",
+    "catalog",
+    "check",
+    "compute_action_statistics",
+    "demo",
+    "deploy",
+    "evaluate",
+    "export",
+    "gae",
+    "play",
+    "train",
+]
+
+_MODULES = {
+    "Controller": "runtime.controller",
+    "StepSequence": "experience.step_sequence",
+    "Task": "tasks.base",
+    "TaskConfig": "tasks.base",
+    "compute_action_statistics": "networks.action_statistics",
+    "gae": "experience.returns",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'simreal' has no attribute {name!r}")
+    return getattr(import_module(f"simreal.{_MODULES.get(name, f'workflows.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _register_with_gymnasium() -> None:
+    import gymnasium
+
+    for name in sorted({path.stem for path in (CONFIGS / "task").glob("*.yaml")} - {"gym"}):
+        gymnasium.register(
+            f"simreal/{name}-v0",
+            entry_point="simreal.tasks.adapters:SingleEnv",
+            vector_entry_point="simreal.tasks.adapters:VectorEnv",
+            kwargs={"name": name},
+        )
+
+
+if find_spec("gymnasium"):
+    _register_with_gymnasium()

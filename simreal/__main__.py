@@ -1,0 +1,3 @@
+from simreal.cli.main import main
+
+main()

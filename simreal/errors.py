@@ -1,0 +1,32 @@
+"""The one error that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_NAMES_LISTED = 24
+
+
+class SimrealError(ValueError):
+    """Something the user can fix. The message names the value, the cause and the fix."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> SimrealError:
+    """An error for a name that is not among `known`, with the nearest one and the valid ones."""
+    names = list(known)
+    nearest = get_close_matches(name, names, n=1)
+    guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    listed = ", ".join(names[:_MOST_NAMES_LISTED]) + (", ..." if len(names) > _MOST_NAMES_LISTED else "")
+    return SimrealError(f"Unknown {kind} '{name}'.{guess}\nChoose from: {listed or '(there are none)'}.")
+
+
+def one_line(error: BaseException) -> str:
+    """A library's error message, fit to be quoted inside one of ours."""
+    return " ".join(str(error).split()).rstrip(".")[:400] or type(error).__name__
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended the work, after it was saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

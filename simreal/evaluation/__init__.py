@@ -1,0 +1,1 @@
+"""Scoring policies, auditing tasks, and showing both."""

@@ -1,0 +1,1 @@
+"""The record of experience, its returns, and the collector that fills it."""

@@ -1,0 +1,104 @@
+"""Filling step sequences from an environment. Only the collector resets worlds during training."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from simreal.experience.step_sequence import StepSequence
+from simreal.interface.environment import Environment, Outcome
+from simreal.interface.observer import Tensors
+
+# First episodes are cut at multiples of this, so that time limits fall due in groups: a reset has a fixed cost.
+_STAGGER_STEPS = 8
+_NEVER = 2**62
+
+
+class Collector:
+    def __init__(self, environment: Environment, seed: int) -> None:
+        self.environment = environment
+        self.view = _as_float32(environment.reset_all())
+        worlds, limit = environment.num_worlds, environment.episode_steps or 0
+        self.episode_return = torch.zeros(worlds)
+        self.episode_length = torch.zeros(worlds, dtype=torch.long)
+        # Worlds that start together would stay in step, and each rollout would show one moment of the episode.
+        self.cut_at = torch.full((worlds,), _NEVER)
+        if limit > 2 * _STAGGER_STEPS:
+            groups = (limit - 1) // _STAGGER_STEPS
+            draws = torch.randint(groups, (worlds,), generator=torch.Generator().manual_seed(seed))
+            self.cut_at = _STAGGER_STEPS * (1 + draws)
+
+    @torch.no_grad()
+    def collect(self, act: Callable[[Tensors], Tensors], steps: int) -> tuple[StepSequence, dict[str, float]]:
+        """`act` maps a view to "action" and any other fields to record. Also returns what the episodes scored."""
+        rows, outcomes = [], []
+        finished: dict[str, list[Tensor]] = defaultdict(list)
+        outputs = self.environment.interface.outputs
+        for _ in range(steps):
+            decision = act(self.view)
+            outcome = self.environment.step(outputs.clip(decision["action"]))
+            reward, following = outcome.reward.float(), _as_float32(outcome.view)
+            self.episode_return = self.episode_return + reward
+            self.episode_length = self.episode_length + 1
+            ended = outcome.terminated | outcome.truncated
+            done = ended | (self.episode_length >= self.cut_at)
+            rows.append(
+                {
+                    **self.view,
+                    **decision,
+                    "reward": reward,
+                    "next_observation": following["observation"],
+                    "next_privileged": following["privileged"],
+                    "terminated": outcome.terminated,
+                    "truncated": done & ~outcome.terminated,
+                }
+            )
+            outcomes.append(outcome._replace(view={}))
+            self.view = following
+            if done.any():
+                self._record(ended, finished)
+                self._restart(done.nonzero()[:, 0])
+        sequence = StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]})
+        return sequence, _summarize(outcomes, finished)
+
+    def _record(self, ended: Tensor, finished: dict[str, list[Tensor]]) -> None:
+        scores = {"return": self.episode_return, "length": self.episode_length, **self.environment.judge()}
+        for name, values in scores.items():
+            finished[name].append(values[ended].float())
+
+    def _restart(self, ids: Tensor) -> None:
+        fresh = _as_float32(self.environment.reset(ids))
+        self.view = {name: rows.index_copy(0, ids, fresh[name]) for name, rows in self.view.items()}
+        self.episode_return[ids], self.episode_length[ids], self.cut_at[ids] = 0, 0, _NEVER
+
+    def state_dict(self) -> dict[str, Any]:
+        progress = {name: getattr(self, name) for name in ("view", "episode_return", "episode_length", "cut_at")}
+        return {"environment": self.environment.state_dict(), "progress": progress}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.environment.load_state_dict(state["environment"])
+        if self.environment.resumes_exactly:
+            for name in ("view", "episode_return", "episode_length", "cut_at"):
+                setattr(self, name, state["progress"][name])
+        else:
+            self.view = _as_float32(self.environment.reset_all())
+
+
+def _as_float32(view: Tensors) -> Tensors:
+    return {name: rows.float() for name, rows in view.items()}
+
+
+def _summarize(outcomes: list[Outcome], finished: dict[str, list[Tensor]]) -> dict[str, float]:
+    episodes = {name: torch.cat(values) for name, values in finished.items()}
+    return {
+        "episode/count": len(episodes.get("return", ())),
+        **{f"episode/{name}": values.mean().item() for name, values in episodes.items() if len(values)},
+        "sim/diverged": torch.stack([outcome.diverged for outcome in outcomes]).sum().item(),
+        "reward/total": torch.stack([outcome.reward for outcome in outcomes]).mean().item(),
+        **{
+            f"reward/{name}": torch.stack([outcome.reward_terms[name] for outcome in outcomes]).mean().item()
+            for name in outcomes[0].reward_terms
+        },
+    }

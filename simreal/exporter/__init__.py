@@ -1,0 +1,1 @@
+"""Turning a trained policy into a bundle."""

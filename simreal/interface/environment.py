@@ -1,0 +1,73 @@
+"""What the collector, the evaluator and the exporter need from a batch of worlds."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from simreal.interface.observer import Observer, Tensors
+
+
+class Outcome(NamedTuple):
+    """One step of every world. For a world that has just ended, `view` is its true final one."""
+
+    view: Tensors
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    diverged: Tensor
+    reward_terms: Tensors
+
+
+class Environment(ABC):
+    """Worlds that step together and never reset by themselves.
+
+    A view holds, per world: "observation", for the actor; "privileged", what only a simulator knows; and
+    "domain", the drawn parameters, each scaled to [-1, 1] over its range.
+    """
+
+    resumes_exactly = True
+
+    def __init__(self, worlds: int, observer: Observer, episode_steps: int | None) -> None:
+        self.num_worlds = worlds
+        self.observer = observer
+        self.interface = observer.interface
+        self.episode_steps = episode_steps
+        self.memory = observer.fresh_memory(worlds)
+        self.readings: Tensors = {}
+        """What the observer was last given: all worlds after a step, the reset ones after a reset."""
+
+    @abstractmethod
+    def reset(self, ids: Tensor) -> Tensors:
+        """Start new episodes in the worlds `ids` (sorted), and return their views."""
+
+    @abstractmethod
+    def step(self, action: Tensor) -> Outcome: ...
+
+    @abstractmethod
+    def judge(self) -> Tensors:
+        """Per world, as if its episode ended now: "success", where the task defines it, and the task's measures."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the worlds hold outside this process's memory."""
+
+    def reset_all(self) -> Tensors:
+        return self.reset(torch.arange(self.num_worlds))
+
+    def _observe(self, readings: Tensors) -> Tensor:
+        self.readings = readings
+        observation, self.memory = self.observer.observe(readings, self.memory)
+        return observation
+
+    def _observe_afresh(self, readings: Tensors, ids: Tensor) -> Tensor:
+        self.readings = readings
+        observation, fresh = self.observer.observe(readings, self.observer.fresh_memory(len(ids)))
+        self.memory = {name: rows.index_copy(0, ids, fresh[name]) for name, rows in self.memory.items()}
+        return observation

@@ -1,0 +1,49 @@
+"""The plain description of what a controller reads and writes. A bundle's manifest repeats it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+OutputKind = Literal["position", "torque", "voltage", "control", "choice"]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """An action a in [-1, 1] becomes clip(home + scale * a, lower, upper). All lists are in output order.
+
+    A "choice" has one output, the integer lower + a. A "control" is in the simulated actuator's own units.
+    """
+
+    kind: OutputKind
+    names: list[str]
+    home: list[float]
+    scale: list[float]
+    lower: list[float]
+    upper: list[float]
+    kp: list[float]
+    kd: list[float]
+    action_limit: float = 1.0
+
+    @property
+    def choices(self) -> int:
+        """How many discrete actions there are, or 0 for continuous ones."""
+        return round(self.upper[0] - self.lower[0]) + 1 if self.kind == "choice" else 0
+
+    def clip(self, action: Any) -> Any:
+        """A tensor of actions, brought into the action space."""
+        return action if self.choices else action.clamp(-self.action_limit, self.action_limit)
+
+
+@dataclass(frozen=True)
+class Interface:
+    dt: float
+    inputs: dict[str, list[str]]
+    """Each reading, with the names of its elements."""
+    outputs: Outputs
+    terms: list[str]
+    """What the actor sees of the readings, in order."""
+    history: int = 1
+    clock_hz: float = 0.0
+    external: list[str] = field(default_factory=list)
+    """The inputs that come from something other than the robot's own sensors."""
+    categories: dict[str, range] = field(default_factory=dict)
+    """The inputs that are one integer out of a range. The actor sees them one-hot."""

@@ -1,0 +1,1 @@
+"""Policies, critics, exploration and normalizers."""

@@ -1,0 +1,63 @@
+"""Running normalization of observations and rewards."""
+
+import torch
+from torch import Tensor, nn
+
+CLIP = 10.0
+MIN_STD = 1e-4
+
+
+class Normalizer(nn.Module):
+    """Standardizes by the mean and variance of all that `update` has seen. Until then it only clips."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    gain: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        # The moments are float64, or small batches would stop moving them late in a run.
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("gain", torch.ones(size))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.shift) * self.gain).clamp(-CLIP, CLIP)
+
+    @torch.no_grad()
+    def update(self, values: Tensor) -> None:
+        """Merge in a batch's moments (Chan et al., 1979)."""
+        values = values.flatten(0, -2)
+        mean = values.mean(0)
+        variance = (values - mean).square().mean(0)
+        self.count += len(values)
+        share, difference = len(values) / self.count, mean - self.mean
+        self.variance += share * (variance - self.variance + (1 - share) * difference.square())
+        self.mean += share * difference
+        self.shift.copy_(self.mean)
+        self.gain.copy_(1 / self.variance.sqrt().clamp(min=MIN_STD))
+
+
+class RewardNormalizer(nn.Module):
+    """Divides rewards by the spread of the running discounted return, or by a tenth of its mean if that is more."""
+
+    running_return: Tensor
+
+    def __init__(self, worlds: int, gamma: float) -> None:
+        super().__init__()
+        self.gamma = gamma
+        self.moments = Normalizer(1)
+        self.register_buffer("running_return", torch.zeros(worlds), persistent=False)
+
+    def forward(self, reward: Tensor, done: Tensor) -> Tensor:
+        """Take in a rollout's rewards, [time, world], and return them scaled."""
+        returns = []
+        for step_reward, step_done in zip(reward, done, strict=True):
+            returns.append(step_reward + self.gamma * self.running_return)
+            self.running_return = returns[-1] * ~step_done
+        self.moments.update(torch.stack(returns)[..., None])
+        return reward * self.moments.gain.clamp(max=1 / (0.1 * self.moments.shift.abs() + MIN_STD))

@@ -1,0 +1,1 @@
+"""What runs on the robot's computer. Nothing here imports torch or MuJoCo."""

@@ -1,0 +1,64 @@
+"""Reading a controller's outputs, gains and limits off the nominal model."""
+
+import mujoco
+import numpy as np
+
+from simreal.errors import SimrealError
+from simreal.interface.spec import OutputKind, Outputs
+from simreal.sim.model import names
+
+
+def is_servo(model: mujoco.MjModel) -> np.ndarray:
+    """Per actuator: whether its control is a position target."""
+    return (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (model.actuator_biasprm[:, 1] < 0)
+
+
+def is_dc_motor(model: mujoco.MjModel) -> np.ndarray:
+    return model.actuator_gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR
+
+
+def driven_joints(model: mujoco.MjModel) -> np.ndarray:
+    """Per actuator: the joint that it drives, or -1 if it drives a tendon, site or body."""
+    return np.where(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT, model.actuator_trnid[:, 0], -1)
+
+
+def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKind | None) -> Outputs:
+    """Servos move about their home pose, other actuators about the middle of their control range."""
+    if model.nactuator == 0:
+        raise SimrealError("The model has no actuators, so there is nothing to control. Add an <actuator> section.")
+    actuators, joints, driven = names(model, "actuator"), names(model, "joint"), driven_joints(model)
+    for name, inputs, limited in zip(actuators, model.actuator_ctrlnum, model.actuator_ctrllimited, strict=False):
+        if inputs != 1:
+            raise SimrealError(f"Actuator '{name}' takes {inputs} controls. Give it one, such as input=\"pos\".")
+        if not limited:
+            raise SimrealError(f"Actuator '{name}' has no ctrlrange, so its commands have no limit. Give it one.")
+
+    outputs = [joints[joint] if joint >= 0 else name for name, joint in zip(actuators, driven, strict=True)]
+    servo = is_servo(model) & (driven >= 0)
+    home_key = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home")
+    pose = model.key_qpos[home_key] if home_key >= 0 else model.qpos0
+    lower, upper = model.actuator_ctrlrange.T
+    gear = model.actuator_gear[:, 0]
+    home = np.where(servo, gear * pose[model.jnt_qposadr[driven]], (lower + upper) / 2)
+    return Outputs(
+        kind=kind or _kind(model),
+        names=outputs if len(set(outputs)) == len(outputs) else actuators,
+        home=home.tolist(),
+        scale=((upper - lower) / 2 if scale is None else np.full(model.nu, scale)).tolist(),
+        lower=lower.tolist(),
+        upper=upper.tolist(),
+        kp=np.where(servo, -model.actuator_biasprm[:, 1], 0).tolist(),
+        kd=np.where(servo, 0 - model.actuator_biasprm[:, 2], 0).tolist(),
+    )
+
+
+def _kind(model: mujoco.MjModel) -> OutputKind:
+    """The physical unit of the controls, where the model leaves no doubt."""
+    direct = (model.actuator_gear[:, 0] == 1).all()
+    if direct and is_servo(model).all():
+        return "position"
+    if is_dc_motor(model).all():
+        return "voltage"
+    if direct and (model.actuator_gainprm[:, 0] == 1).all() and not model.actuator_biasprm.any():
+        return "torque"
+    return "control"

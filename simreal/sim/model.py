@@ -1,0 +1,74 @@
+"""Loading an MJCF file, and copying it with everything that it refers to."""
+
+import os
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mujoco
+
+from simreal.errors import SimrealError, one_line
+
+_FOLDER_ATTRIBUTES = ("meshdir", "texturedir", "assetdir")
+
+
+def load_spec(path: Path) -> mujoco.MjSpec:
+    if not path.is_file():
+        raise SimrealError(f"The model {path} does not exist. Check task.model.")
+    try:
+        spec = mujoco.MjSpec.from_file(str(path))
+        spec.compile()
+    except ValueError as error:
+        raise SimrealError(f"MuJoCo cannot load {path}: {one_line(error)}.") from None
+    spec.visual.global_.bvactive = False  # bookkeeping for the viewer, paid for at every step
+    return spec
+
+
+def names(model: mujoco.MjModel, kind: str) -> list[str]:
+    """The names of a model's bodies, joints, geoms and so on. One that has no name is called `#index`."""
+    object_type = mujoco.mju_str2Type(kind)
+    count = getattr(model, {"joint": "njnt", "camera": "ncam", "equality": "neq"}.get(kind, f"n{kind}"))
+    return [mujoco.mj_id2name(model, object_type, index) or f"#{index}" for index in range(count)]
+
+
+def copy_model(path: Path, folder: Path) -> Path:
+    """Copy a model with its includes, meshes and textures, and return the path of the copy.
+
+    The files themselves are copied because MuJoCo's XML writer rounds numbers, and its binary format
+    belongs to one version of MuJoCo.
+    """
+    files = {Path(os.path.abspath(file)) for file in mujoco.mju_getXMLDependencies(os.path.abspath(path))}  # noqa: PTH100
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    copy = folder / Path(os.path.abspath(path)).relative_to(root)  # noqa: PTH100
+    for file in files:
+        target = folder / file.relative_to(root)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target)
+    trees = {file: ElementTree.parse(file) for file in folder.rglob("*.xml")}
+    _make_paths_relative(trees, root, folder, copy.parent)
+    return copy
+
+
+def _make_paths_relative(
+    trees: dict[Path, "ElementTree.ElementTree[ElementTree.Element]"], root: Path, folder: Path, home: Path
+) -> None:
+    """Point absolute paths into the copy, or it would still depend on the user's files."""
+
+    def moved(value: str) -> Path:
+        return folder / os.path.relpath(value, root) if Path(value).is_absolute() else home / value
+
+    folders: dict[str, str] = {}
+    for tree in trees.values():
+        for compiler in tree.iter("compiler"):
+            folders |= compiler.attrib
+    for file, tree in trees.items():
+        changed = False
+        for element in tree.iter():
+            own_folder = {"mesh": "meshdir", "hfield": "meshdir", "texture": "texturedir"}.get(element.tag)
+            base = moved(folders.get(own_folder, folders.get("assetdir", ""))) if own_folder else home
+            for key, value in element.attrib.items():
+                if (key.startswith("file") or key in _FOLDER_ATTRIBUTES) and Path(value).is_absolute():
+                    element.set(key, os.path.relpath(moved(value), base))
+                    changed = True
+        if changed:
+            tree.write(file, encoding="utf-8")

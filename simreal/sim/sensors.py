@@ -1,0 +1,180 @@
+"""What a robot measures: where each reading is found in the simulator, and how it is spoiled."""
+
+from dataclasses import dataclass, replace
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from simreal.errors import SimrealError, unknown
+from simreal.interface.rotations import multiply
+from simreal.sim.model import names
+from simreal.sim.worlds import Worlds
+
+_Type = mujoco.mjtSensor
+_ENCODERS = {"joint_pos": _Type.mjSENS_JOINTPOS, "joint_vel": _Type.mjSENS_JOINTVEL}
+_IMU = {"gyro": _Type.mjSENS_GYRO, "orientation": _Type.mjSENS_FRAMEQUAT}
+_MEASURABLE = {
+    int(getattr(_Type, f"mjSENS_{kind}"))
+    for kind in (
+        *("TOUCH", "ACCELEROMETER", "GYRO", "FORCE", "TORQUE", "MAGNETOMETER", "RANGEFINDER", "JOINTPOS", "JOINTVEL"),
+        *("TENDONPOS", "TENDONVEL", "ACTUATORPOS", "ACTUATORVEL", "ACTUATORFRC", "JOINTACTFRC"),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """One encoder, one half of an IMU, one MJCF sensor, or one input that the task supplies."""
+
+    name: str
+    reading: str
+    elements: list[str]
+    joint: int = -1
+    columns: range | None = None
+    """Its place in [qpos, qvel]. Reading the state is free and never a substep old, unlike an engine sensor."""
+    engine_name: str | None = None
+    """The engine's sensor behind it, which MJCF sensors and delayed ones have."""
+
+
+def find_sensors(
+    model: mujoco.MjModel, readings: list[str], encoders: list[str] | None, external: list[str]
+) -> list[Sensor]:
+    """The sensors behind `readings`, and behind those of the `external` inputs that are MJCF sensors."""
+    found = []
+    for reading in readings:
+        if reading in _ENCODERS:
+            found += [_encoder(model, reading, joint) for joint in _encoder_joints(model, encoders)]
+        elif reading in _IMU:
+            found.append(_imu(model, reading))
+        else:
+            found.append(_mjcf_sensor(model, reading))
+            if int(model.sensor(reading).type[0]) not in _MEASURABLE:
+                raise SimrealError(
+                    f"task.sensors lists '{reading}', a kind of sensor that only a simulator has.\n"
+                    "If a state estimator or motion capture will supply it, move it to task.external."
+                )
+    return found + [_mjcf_sensor(model, name) for name in external]
+
+
+def _encoder_joints(model: mujoco.MjModel, encoders: list[str] | None) -> list[int]:
+    one_axis = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+    joints = {name: joint for joint, name in enumerate(names(model, "joint")) if model.jnt_type[joint] in one_axis}
+    for name in encoders or ():
+        if name not in joints:
+            raise unknown("joint in task.encoders", name, joints)
+    return [joints[name] for name in encoders or joints]
+
+
+def _encoder(model: mujoco.MjModel, reading: str, joint: int) -> Sensor:
+    name = names(model, "joint")[joint]
+    column = model.jnt_qposadr[joint] if reading == "joint_pos" else model.nq + model.jnt_dofadr[joint]
+    return Sensor(f"{reading}.{name}", reading, [name], joint, range(column, column + 1))
+
+
+def _imu(model: mujoco.MjModel, reading: str) -> Sensor:
+    free = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
+    if not len(free):
+        raise SimrealError(f"task.sensors lists '{reading}', but the model has no floating base. Add a <freejoint>.")
+    joint = int(free[0])
+    if reading == "gyro":
+        first = model.nq + model.jnt_dofadr[joint] + 3
+        return Sensor(reading, reading, list("xyz"), joint, range(first, first + 3))
+    first = model.jnt_qposadr[joint] + 3
+    return Sensor(reading, reading, list("wxyz"), joint, range(first, first + 4))
+
+
+def _mjcf_sensor(model: mujoco.MjModel, name: str) -> Sensor:
+    if name not in names(model, "sensor"):
+        raise unknown("sensor", name, [*_ENCODERS, *_IMU, *names(model, "sensor")])
+    width = model.sensor(name).dim[0]
+    return Sensor(name, name, list("xyz") if width == 3 else [str(axis) for axis in range(width)], engine_name=name)
+
+
+def move_to_engine(spec: mujoco.MjSpec, sensor: Sensor) -> Sensor:
+    """Give a sensor that is read from the state an engine sensor, which can be delayed."""
+    if sensor.engine_name:
+        return sensor
+    if sensor.columns is None:
+        raise SimrealError(f"'{sensor.name}' comes from the task's code, so it cannot be delayed. Use action_delay.")
+    joint, name = spec.joints[sensor.joint], f"simreal/{sensor.name}"
+    if sensor.reading in _ENCODERS:
+        joint.name = joint.name or sensor.elements[0]
+        spec.add_sensor(name=name, type=_ENCODERS[sensor.reading], objtype=mujoco.mjtObj.mjOBJ_JOINT, objname=joint.name)
+    else:
+        joint.parent.add_site(name=name, group=5)
+        spec.add_sensor(name=name, type=_IMU[sensor.reading], objtype=mujoco.mjtObj.mjOBJ_SITE, objname=name)
+    return replace(sensor, engine_name=name)
+
+
+def channel_spans(sensors: list[Sensor]) -> dict[str, range]:
+    """Where each sensor's channels lie when all are laid side by side."""
+    ends = np.cumsum([len(sensor.elements) for sensor in sensors])
+    return {sensor.name: range(end - len(sensor.elements), end) for sensor, end in zip(sensors, ends, strict=True)}
+
+
+def elements_by_reading(sensors: list[Sensor]) -> dict[str, list[str]]:
+    inputs: dict[str, list[str]] = {}
+    for sensor in sensors:
+        inputs.setdefault(sensor.reading, []).extend(sensor.elements)
+    return inputs
+
+
+class Sensors:
+    """Reads all sensors of all worlds: quantize(truth + offset + bias + noise)."""
+
+    def __init__(self, worlds: Worlds, sensors: list[Sensor], dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self.generator = torch.Generator()
+        self.widths = {reading: len(elements) for reading, elements in elements_by_reading(sensors).items()}
+        self.supplied = [sensor.name for sensor in sensors if sensor.columns is None and not sensor.engine_name]
+        self.errors = {
+            field: torch.from_numpy(worlds.parameters[field])
+            for field in ("encoder_offset", "sensor_bias", "reading_noise", "sensor_tick")
+            if field in worlds.parameters
+        }
+        span = channel_spans(sensors).get("orientation")
+        self.quaternion = slice(span.start, span.stop) if span else None
+
+        model, self.sources = worlds.model, [worlds.qpos, worlds.qvel]
+        if any(sensor.engine_name for sensor in sensors):
+            self.sources.append(worlds.bind("sensordata"))
+        columns: list[int] = []
+        next_supplied = sum(source.shape[1] for source in self.sources)
+        for sensor in sensors:
+            if sensor.engine_name:
+                engine = model.sensor(sensor.engine_name)
+                worlds.keep_current(engine.needstage[0])
+                first = model.nq + model.nv + engine.adr[0]
+            elif sensor.columns:
+                first = sensor.columns.start
+            else:
+                first, next_supplied = next_supplied, next_supplied + len(sensor.elements)
+            columns += range(first, first + len(sensor.elements))
+        self.columns = torch.tensor(columns)
+
+    def read(self, supplied: dict[str, Tensor], ids: Tensor | slice = slice(None)) -> dict[str, Tensor]:
+        sources = [*self.sources, *(supplied[name] for name in self.supplied)]
+        values = torch.cat([source[ids].to(self.dtype) for source in sources], 1).index_select(1, self.columns)
+        if self.errors:
+            values = self._spoil(values, {field: rows[ids].to(self.dtype) for field, rows in self.errors.items()})
+        return dict(zip(self.widths, values.split(list(self.widths.values()), 1), strict=True))
+
+    def _spoil(self, truth: Tensor, errors: dict[str, Tensor]) -> Tensor:
+        error = torch.zeros_like(truth)
+        for field in ("encoder_offset", "sensor_bias"):
+            if field in errors:
+                error += errors[field]
+        if "reading_noise" in errors:
+            error.addcmul_(errors["reading_noise"], torch.randn(truth.shape, generator=self.generator))
+        values = truth + error
+        if self.quaternion:
+            # An orientation's error is a small turn about the base's own axes, in radians.
+            turn = error[:, self.quaternion] / 2
+            turn[:, 0] = 1
+            values[:, self.quaternion] = multiply(truth[:, self.quaternion], turn / turn.norm(dim=1, keepdim=True))
+        if "sensor_tick" in errors:
+            tick = errors["sensor_tick"]
+            values = torch.where(tick > 0, (values / tick).round() * tick, values)
+        return values

@@ -1,0 +1,119 @@
+"""Many worlds of one model, stepped by MuJoCo's own threads."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from mujoco.batch import Batch, SimulationError
+from torch import Tensor
+
+from simreal.memory import require_memory
+
+# MuJoCo only calls a world diverged at 1e10, long after it would have wrecked a normalizer.
+MAX_SPEED = 1e5
+_INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)
+_NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
+
+
+class Worlds:
+    """`qpos`, `qvel` and `ctrl` are live float64 views, one row per world: writing them sets the state."""
+
+    def __init__(self, spec: mujoco.MjSpec, count: int, threads: int | None = None) -> None:
+        self.spec = spec
+        self.model = spec.compile()
+        self.count = count
+        # The state, with as much again for outputs and per-world parameters.
+        require_memory(count, 2 * 8 * mujoco.mj_stateSize(self.model, mujoco.mjtState.mjSTATE_INTEGRATION))
+        _silence_warnings()
+        self.batch = Batch(self.model, count, min(count, threads or torch.get_num_threads()))
+        self.qpos, self.qvel, self.ctrl = self.bind("qpos"), self.bind("qvel"), self.bind("ctrl")
+        self.parameters: dict[str, np.ndarray] = {}
+        self.stage = _NO_STAGE
+        self.diverged = torch.zeros(count, dtype=torch.bool)
+        """Which worlds diverged in the last step."""
+        self.home_key = mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_KEY, "home")
+
+    def bind(self, field: str) -> Tensor:
+        """A live view of an `MjData` field. After a step, derived fields are one substep old, as in `mj_step`."""
+        return torch.from_dlpack(self.batch.bind(field))
+
+    def keep_current(self, stage: int) -> None:
+        """After each step, also compute the derived fields up to `stage` at the new state."""
+        self.stage = max(self.stage, int(stage))
+
+    def parameter(self, field: str) -> np.ndarray:
+        """Live per-world values, [worlds, size], of an `MjModel` field or of one from `add_parameter`."""
+        if field not in self.parameters:
+            self.parameters[field] = self.batch.expand(field).reshape(self.count, -1)
+        return self.parameters[field]
+
+    def add_parameter(self, field: str, nominal: np.ndarray) -> None:
+        """Keep per-world values that MuJoCo has no field for, such as a sensor's bias."""
+        self.parameters[field] = np.tile(nominal, (self.count, 1))
+
+    def reset(self, ids: np.ndarray) -> None:
+        """Put worlds at the keyframe "home", or else at the model's default pose. Follow with `start`."""
+        self.batch.reset(ids, keyframe=self.home_key, stage=_NO_STAGE)
+
+    def start(self, ids: np.ndarray) -> None:
+        """Compute derived fields, and fill the delay buffers as if the worlds had always been in this state."""
+        model = self.model
+        for actuator in np.flatnonzero(model.actuator_history[:, 0]):
+            held = self.batch.ctrl[ids, actuator, None]
+            self._fill_history(ids, model.actuator_historyadr[actuator], model.actuator_history[actuator, 0], held)
+        delayed_sensors = np.flatnonzero(model.sensor_history[:, 0])
+        if not len(delayed_sensors):
+            self.batch.forward(ids)
+            return
+        delay, sensordata = self.parameter("sensor_delay"), self.batch.sensordata
+        drawn, delay[ids] = delay[ids], 0
+        self.batch.forward(ids)
+        delay[ids] = drawn
+        for sensor in delayed_sensors:
+            reading = sensordata[ids, model.sensor_adr[sensor] : model.sensor_adr[sensor] + model.sensor_dim[sensor]]
+            self._fill_history(ids, model.sensor_historyadr[sensor], model.sensor_history[sensor, 0], reading)
+
+    def _fill_history(self, ids: np.ndarray, address: int, samples: int, value: np.ndarray) -> None:
+        first = address + 2 + samples  # a buffer is [user, cursor, times..., values...]
+        self.batch.history[ids, first : first + samples * value.shape[1]] = np.tile(value, samples)
+
+    def step(self, substeps: int) -> Tensor:
+        """Advance all worlds, and say which diverged. Those are left at home, finite, to be reset."""
+        try:
+            self.batch.step(nstep=substeps, stage=self.stage)
+            diverged = np.zeros(self.count, bool)
+        except SimulationError:
+            diverged = self.batch.status != 0
+        # MuJoCo restarts a diverged world by itself, so only its counters tell.
+        warnings, speed = self.batch.warning[:, _INSTABILITIES, 1], np.abs(self.batch.qvel)
+        if diverged.any() or warnings.any() or not speed.max() < MAX_SPEED:
+            diverged |= warnings.any(1) | ~(speed.max(1) < MAX_SPEED)
+            self.reset(np.flatnonzero(diverged))
+            self.start(np.flatnonzero(diverged))
+        self.diverged = torch.from_numpy(diverged)
+        return self.diverged
+
+    def state_dict(self) -> dict[str, Any]:
+        parameters = {field: torch.tensor(rows) for field, rows in self.parameters.items()}
+        return {"state": torch.tensor(self.batch.state), "parameters": parameters}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for field, rows in state["parameters"].items():
+            self.parameter(field)[:] = rows.numpy()
+        if needs_set_const(self.parameters):
+            self.batch.set_const()
+        self.batch.state[:] = state["state"].numpy()
+
+
+def needs_set_const(fields: Iterable[str]) -> bool:
+    """Whether changing these model fields leaves constants stale that MuJoCo derives from them."""
+    return any(field in mujoco.MjModel._setconst_inputs or field.startswith("opt.") for field in fields)
+
+
+def _silence_warnings() -> None:
+    """Divergence is counted and reported once; MuJoCo would print it per world and write MUJOCO_LOG.TXT."""
+    log = mujoco.MjLogConfig.get()
+    log.logto_console = log.logto_file = False
+    log.set()

@@ -1,0 +1,68 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from simreal.errors import SimrealError
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """After this, `path` holds all of `content`, or what it held before."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def check_format(path: Path, content: Any, newest: int) -> None:
+    """Refuse a stored file that has no format number, or one from a later release."""
+    found = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(found, int):
+        raise SimrealError(f"{path} has no format number, so simreal did not write it. Check the path.")
+    if found > newest:
+        raise SimrealError(f"{path} has format {found}, and this simreal reads up to {newest}. Upgrade simreal.")
+
+
+def refuse_taken(out: Path | None, holds: str, contents: Iterable[str]) -> None:
+    """Refuse an `out` in which writing `contents` would overwrite something."""
+    if out is None:
+        return
+    if out.is_file():
+        raise SimrealError(f"out={out} is a file. Name a folder.")
+    for name in contents:
+        if (out / name).exists():
+            raise SimrealError(f"out={out} already holds {holds} ({name} is there). Choose another folder.")
+
+
+def output_folder(out: Path | None, label: str) -> Path:
+    """`out` itself, or else a fresh folder under runs/ that no other process can also be given."""
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+        return out
+    stem = re.sub(r"[^\w-]+", "_", label) + time.strftime("-%Y%m%d-%H%M%S")
+    Path("runs").mkdir(exist_ok=True)
+    for attempt in count(1):
+        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder

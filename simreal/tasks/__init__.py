@@ -1,0 +1,1 @@
+"""Tasks, the environments that run them, and their Gymnasium adapters."""

@@ -1,0 +1,105 @@
+"""What a task is: a model, a config, and a small class that says how episodes start, pay and end."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import mujoco
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from simreal.interface.spec import OutputKind
+from simreal.settings import Settings
+from simreal.sim.worlds import Worlds
+
+History = Annotated[int, Field(ge=1, le=256)]
+
+
+class TaskConfig(Settings):
+    name: str
+    model: Path
+    dt: PositiveFloat
+    """Seconds per control step: a whole number of the model's physics steps."""
+    seconds: PositiveFloat
+    """An episode's time limit."""
+    sensors: list[str] = Field(["joint_pos", "joint_vel"])
+    """What the real robot measures: joint_pos, joint_vel, gyro, orientation, and MJCF sensors by name."""
+    encoders: list[str] | None = None
+    """The joints that have an encoder. By default, every hinge and slide."""
+    external: list[str] = Field([])
+    """MJCF sensors that a state estimator or motion capture will stand in for."""
+    observation: list[str] = Field(min_length=1)
+    history: History = 1
+    clock_hz: float = Field(0.0, ge=0)
+    action_scale: PositiveFloat | None = None
+    """The output at action 1, less the output at action 0. By default, half of each control range."""
+    output: OutputKind | None = None
+    """The outputs' unit, where the model does not show it."""
+    reward: dict[str, float]
+    """A weight for each of the task's reward terms."""
+
+    @property
+    def episode_steps(self) -> int:
+        return max(1, round(self.seconds / self.dt))
+
+
+class Task(ABC):
+    """Subclass this, and write `reset` and `step`. Every tensor has one row per world."""
+
+    Config: ClassVar[type[TaskConfig]] = TaskConfig
+    dtype: ClassVar[torch.dtype] = torch.float32
+
+    def __init__(self, config: Any, worlds: Worlds, training: bool) -> None:
+        self.config, self.worlds, self.training = config, worlds, training
+        self.model = worlds.model
+        self.rng = np.random.default_rng()
+        """Seeded and checkpointed by the environment. Draw from nothing else."""
+        self._per_world: list[Tensor] = []
+        self.steps = self.per_world(dtype=torch.long)
+
+    @classmethod
+    def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
+        """The inputs that `supply` returns, with the names of their elements."""
+        return {}
+
+    @abstractmethod
+    def reset(self, ids: Tensor) -> None:
+        """Write the start state of the worlds `ids`, which stand at rest in their home pose."""
+
+    @abstractmethod
+    def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Called after the physics of each control step. Return the unweighted reward terms.
+
+        `memory` is the controller's as it chose `action`: "last_action" and, with a clock, "phase".
+        """
+
+    def terminated(self) -> Tensor:
+        """Which episodes have truly ended. The time limit is not the task's concern."""
+        return torch.zeros(self.worlds.count, dtype=torch.bool)
+
+    def judge(self) -> dict[str, Tensor]:
+        """ "success" and any other measures, as if each episode ended now."""
+        return {}
+
+    def supply(self) -> dict[str, Tensor]:
+        """Inputs that are not sensors, such as a "command"."""
+        return {}
+
+    def privileged(self) -> Tensor:
+        """What the critic may know beyond the actor's observation."""
+        return torch.cat([self.worlds.qpos, self.worlds.qvel], 1)
+
+    def per_world(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+        """Zeros to keep as an attribute, in `__init__`. It is cleared at each reset and saved in checkpoints."""
+        self._per_world.append(torch.zeros(self.worlds.count, *shape, dtype=dtype or self.dtype))
+        return self._per_world[-1]
+
+    def uniform(self, low: Any, high: Any, *shape: int) -> Tensor:
+        return torch.from_numpy(self.rng.uniform(low, high, shape))
+
+
+def per_world_attributes(task: Task) -> list[str]:
+    """The attributes that a newly built task made with `per_world`."""
+    return [name for name, value in vars(task).items() if any(value is tensor for tensor in task._per_world)]

@@ -1,0 +1,133 @@
+"""From `task=...` to a task's class, settings and defaults, whether it is shipped or a user's folder."""
+
+import importlib.util
+import sys
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from pydantic import Field
+
+from simreal import presets
+from simreal.data import ENVS
+from simreal.errors import SimrealError, one_line, unknown
+from simreal.interface.environment import Environment
+from simreal.randomization.table import Table, read_rows
+from simreal.settings import Settings, merge, parse, read_yaml
+from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.environment import TaskEnvironment
+from simreal.tasks.foreign import GymConfig, GymEnvironment
+
+TASK_FILE = "task.yaml"
+_MODEL_HOMES = {"simreal:": ENVS, "gymnasium:": Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"}
+_imports = count()
+
+
+class TaskFile(Settings):
+    summary: str = ""
+    class_: str = Field(alias="class")
+    """A shipped task whose class to use, such as `go1_walk`; or `file.py:Name`; or `package.module:Name`."""
+    task: dict[str, Any] = Field({})
+    randomization: str | dict[str, Any] = "none"
+    twin: dict[str, Any] | None = None
+    algo: str = "ppo"
+    tuned: dict[str, dict[str, Any]] = Field({})
+    """For each learner, the settings of `train` that suit this task."""
+
+
+@dataclass(frozen=True)
+class TaskDefinition:
+    name: str
+    path: Path
+    file: TaskFile
+    cls: Any
+
+    @classmethod
+    def find(cls, name: str) -> "TaskDefinition":
+        """By a preset's name, or by the path of a task folder or of a task's YAML file."""
+        path = Path(name)
+        if name not in presets.available("task") and path.exists():
+            path = path / TASK_FILE if path.is_dir() else path
+            if not path.is_file():
+                raise SimrealError(f"task={name} is a folder without a {TASK_FILE}. See docs/tasks.md for one.")
+            name = path.resolve().parent.name if path.name == TASK_FILE else path.stem
+        else:
+            path = presets.find("task", name)
+        return cls.read(name, path)
+
+    @classmethod
+    def read(cls, name: str, path: Path) -> "TaskDefinition":
+        try:
+            file = parse(TaskFile, read_yaml(path))
+        except SimrealError as error:
+            raise SimrealError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+        return cls(name, path, file, _load_class(file.class_, path.parent))
+
+    @property
+    def code(self) -> Path | None:
+        """The file of a user's own task class."""
+        return self.path.parent / self.file.class_.rpartition(":")[0] if ".py:" in self.file.class_ else None
+
+    def configure(self, changes: dict[str, Any]) -> TaskConfig | GymConfig:
+        """A model named in the task's file is relative to that file; one in `changes`, to the working folder."""
+        values = merge(self.file.task, changes) | {"name": self.name}
+        if "model" in values:
+            values["model"] = _model_path(str(values["model"]), Path() if "model" in changes else self.path.parent)
+        return parse(self.cls.Config, values, "task")
+
+    def default_rows(self) -> dict[str, Any]:
+        rows = self.file.randomization
+        return read_rows(rows, self.path.parent) if isinstance(rows, str) else rows
+
+    def build(self, config: TaskConfig | GymConfig, table: Table, worlds: int, seed: int, training: bool) -> Environment:
+        if isinstance(config, GymConfig):
+            return GymEnvironment(config, table, worlds, seed)
+        return TaskEnvironment(self.cls, config, table, worlds, seed, training)
+
+
+def _model_path(name: str, folder: Path) -> Path:
+    for prefix, home in _MODEL_HOMES.items():
+        if name.startswith(prefix):
+            return home / name.removeprefix(prefix)
+    return folder / name
+
+
+def _load_class(reference: str, folder: Path) -> Any:
+    module_name, _, name = reference.rpartition(":")
+    if not module_name:
+        return presets.import_class(read_yaml(presets.shipped("task", name))["class"])
+    try:
+        is_file = module_name.endswith(".py")
+        module = _import_file(folder / module_name) if is_file else importlib.import_module(module_name)
+    except (ImportError, SyntaxError) as error:
+        raise SimrealError(
+            f"Cannot import the task's {module_name}: {one_line(error)}.\n"
+            "Files beside a task's file are imported as `from . import name`."
+        ) from None
+    classes = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Task | GymEnvironment) and value is not Task
+    }
+    if name not in classes:
+        raise unknown(f"task class in {module_name}:", name, classes)
+    return classes[name]
+
+
+def _import_file(path: Path) -> Any:
+    """Import under a new name each time, so that a run's copy is never mistaken for the user's original."""
+    spec = importlib.util.spec_from_file_location(
+        f"simreal_task_{next(_imports)}", path, submodule_search_locations=[str(path.parent)]
+    )
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise SimrealError(f"The task's code, {path}, does not exist. Check `class` in its YAML file.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # A cached compilation is trusted by size and second, and would hide a quick edit.
+    caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        spec.loader.exec_module(module)
+    finally:
+        sys.dont_write_bytecode = caching
+    return module

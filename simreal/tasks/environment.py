@@ -1,0 +1,152 @@
+"""Running a task in randomized MuJoCo worlds."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from simreal.errors import SimrealError, unknown
+from simreal.interface.environment import Environment, Outcome
+from simreal.interface.observer import Observer, Tensors
+from simreal.interface.spec import Interface
+from simreal.randomization.binding import bind_table
+from simreal.randomization.randomizer import Randomizer
+from simreal.randomization.table import Table
+from simreal.sim.actuators import describe_outputs, driven_joints, is_servo
+from simreal.sim.model import load_spec
+from simreal.sim.sensors import Sensor, Sensors, channel_spans, elements_by_reading, find_sensors
+from simreal.sim.worlds import Worlds
+from simreal.tasks.base import Task, TaskConfig, per_world_attributes
+
+
+class TaskEnvironment(Environment):
+    def __init__(
+        self, task_class: type[Task], config: TaskConfig, table: Table, worlds: int, seed: int, training: bool
+    ) -> None:
+        spec = load_spec(config.model)
+        nominal = spec.compile()
+        self.config = config
+        self.substeps = _substeps(config.dt, nominal.opt.timestep)
+        supplied = task_class.supplies(nominal)
+        sensors = find_sensors(nominal, config.sensors, config.encoders, config.external)
+        sensors += [Sensor(name, name, elements) for name, elements in supplied.items()]
+        interface = Interface(
+            dt=config.dt,
+            inputs=elements_by_reading(sensors),
+            outputs=describe_outputs(nominal, config.action_scale, config.output),
+            terms=config.observation,
+            history=config.history,
+            clock_hz=config.clock_hz,
+            external=[*config.external, *supplied],
+        )
+        super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps)
+
+        self.binding = bind_table(table, spec, sensors)
+        self.worlds = Worlds(spec, worlds)
+        self.randomizer = Randomizer(self.binding.parameters, self.worlds, config.dt)
+        self.sensors = Sensors(self.worlds, self.binding.sensors, task_class.dtype)
+        self.to_control = _control_for_output(self.worlds, sensors)
+        self.task = task_class(config, self.worlds, training)
+        self.remembered = per_world_attributes(self.task)
+        self.seed(np.random.default_rng(seed))
+
+    def seed(self, rng: np.random.Generator) -> None:
+        """Starts, domains and noise have a stream each, so that changing one leaves the others as they were."""
+        self.task.rng = rng
+        domains, noise = (np.random.Generator(rng.bit_generator.jumped(jumps)) for jumps in (1, 2))  # type: ignore[attr-defined]
+        self.randomizer.seed(domains)
+        self.sensors.generator.manual_seed(int(noise.integers(2**63)))
+
+    def reset(self, ids: Tensor) -> Tensors:
+        indices = ids.numpy()
+        self.randomizer.draw(indices)
+        self.worlds.reset(indices)
+        for name in self.remembered:
+            setattr(self.task, name, getattr(self.task, name).index_fill(0, ids, 0))
+        self.worlds.ctrl[ids] = self.to_control(self.observer.home)[ids].double()
+        self.task.reset(ids)
+        self.worlds.start(indices)
+        observation = self._observe_afresh(self.sensors.read(self.task.supply(), ids), ids)
+        return self._view(observation, ids)
+
+    def step(self, action: Tensor) -> Outcome:
+        task, memory = self.task, self.memory
+        output, self.memory = self.observer.command(action, memory)
+        self.worlds.ctrl[:] = self.to_control(output)
+        self.randomizer.push()
+        diverged = self.worlds.step(self.substeps)
+        task.steps = task.steps + 1
+
+        terms = self._weigh(task.step(action, memory))
+        terminated = task.terminated() | diverged
+        view = self._view(self._observe(self.sensors.read(task.supply())), slice(None))
+        if diverged.any():
+            terms = {name: term.masked_fill(diverged, 0) for name, term in terms.items()}
+            view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
+        reward = torch.stack(list(terms.values())).sum(0)
+        truncated = (task.steps >= self.config.episode_steps) & ~terminated
+        return Outcome(view, reward, terminated, truncated, diverged, terms)
+
+    def judge(self) -> Tensors:
+        verdict = self.task.judge()
+        if "success" in verdict:
+            verdict["success"] = verdict["success"] & ~self.worlds.diverged
+        return verdict
+
+    def _weigh(self, terms: Tensors) -> Tensors:
+        weights = self.config.reward
+        if terms.keys() != weights.keys():
+            for name in weights.keys() - terms.keys():
+                raise unknown("key", f"task.reward.{name}", [f"task.reward.{term}" for term in terms])
+            missing = next(name for name in terms if name not in weights)
+            raise SimrealError(f"The reward term '{missing}' has no weight. Set task.reward.{missing}.")
+        return {name: (term * weights[name]).to(self.task.dtype) for name, term in terms.items()}
+
+    def _view(self, observation: Tensor, ids: Tensor | slice) -> Tensors:
+        return {
+            "observation": observation,
+            "privileged": self.task.privileged()[ids].to(torch.float32, copy=True),
+            "domain": self.randomizer.scaled_domains[ids],
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "worlds": self.worlds.state_dict(),
+            "randomizer": self.randomizer.state_dict(),
+            "task": {name: getattr(self.task, name).clone() for name in self.remembered},
+            "task_rng": self.task.rng.bit_generator.state,
+            "noise_rng": self.sensors.generator.get_state(),
+            "memory": {name: rows.clone() for name, rows in self.memory.items()},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.worlds.load_state_dict(state["worlds"])
+        self.randomizer.load_state_dict(state["randomizer"])
+        vars(self.task).update({name: state["task"][name] for name in self.remembered})
+        self.task.rng.bit_generator.state = state["task_rng"]
+        self.sensors.generator.set_state(state["noise_rng"])
+        self.memory = state["memory"]
+
+
+def _substeps(dt: float, timestep: float) -> int:
+    substeps = round(dt / timestep)
+    if substeps < 1 or not math.isclose(substeps * timestep, dt):
+        raise SimrealError(f"task.dt={dt:g} is not a whole number of the model's {timestep:g} s physics steps.")
+    return substeps
+
+
+def _control_for_output(worlds: Worlds, sensors: list[Sensor]) -> Callable[[Tensor], Tensor]:
+    """A servo closes its loop on its own encoder, so that encoder's offset also shifts where it goes."""
+    if "encoder_offset" not in worlds.parameters:
+        return lambda output: output.expand(worlds.count, -1)
+    model: mujoco.MjModel = worlds.model
+    offsets, spans = torch.from_numpy(worlds.parameters["encoder_offset"]), channel_spans(sensors)
+    channel_of = {sensor.joint: spans[sensor.name].start for sensor in sensors if sensor.reading == "joint_pos"}
+    driven = driven_joints(model).tolist()
+    channels = torch.tensor([channel_of.get(joint, 0) for joint in driven])
+    gear = torch.from_numpy(model.actuator_gear[:, 0] * is_servo(model) * [joint in channel_of for joint in driven])
+    return lambda output: output - gear * offsets.index_select(1, channels)

@@ -1,0 +1,171 @@
+"""`task=gym`: any Gymnasium environment, behind the same interface as our own tasks."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+from pydantic import Field
+from torch import Tensor
+
+from simreal.errors import SimrealError, one_line
+from simreal.interface.environment import Environment, Outcome
+from simreal.interface.observer import Observer, Tensors
+from simreal.interface.spec import Interface, Outputs
+from simreal.randomization.table import Table
+from simreal.settings import Settings
+from simreal.tasks.base import History
+
+MAX_OBSERVATION_SIZE = 10_000
+_UNBOUNDED = 1e30  # finite, so that it can be written to JSON
+
+
+class GymConfig(Settings):
+    name: str
+    id: str
+    kwargs: dict[str, Any] = Field({})
+    history: History = 1
+
+
+class GymEnvironment(Environment):
+    Config = GymConfig
+    resumes_exactly = False
+
+    def __init__(self, config: GymConfig, table: Table, worlds: int, seed: int, render_mode: str | None = None) -> None:
+        if table:
+            raise SimrealError("task=gym cannot be randomized, because its physics is its own. Use randomization=none.")
+        kwargs = config.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        try:
+            # With auto-reset off, no mode of it can slip a false transition in.
+            self.envs = gym.vector.SyncVectorEnv(
+                [lambda: gym.make(config.id, **kwargs)] * worlds, autoreset_mode=AutoresetMode.DISABLED
+            )
+        except (gym.error.Error, ImportError, TypeError) as error:
+            raise SimrealError(f"Gymnasium cannot make task.id={config.id}: {one_line(error)}.") from None
+        first = self.envs.envs[0]
+        parts = _leaves(self.envs.single_observation_space, "observation")
+        interface = Interface(
+            dt=float(getattr(first.unwrapped, "dt", 0) or 1 / (first.metadata.get("render_fps") or 1)),
+            inputs={name: _element_names(name, part) for name, part in parts.items()},
+            outputs=_describe_actions(self.envs.single_action_space),
+            terms=list(parts),
+            history=config.history,
+            external=list(parts),
+            categories={
+                name: range(int(part.start), int(part.start + part.n))
+                for name, part in parts.items()
+                if isinstance(part, spaces.Discrete)
+            },
+        )
+        super().__init__(worlds, Observer(interface), first.spec.max_episode_steps if first.spec else None)
+        self.threshold = first.spec.reward_threshold if first.spec else None
+        self.rng = np.random.default_rng(seed)
+        self.returns = torch.zeros(worlds)
+        self.reported_success: Tensor | None = None
+
+    def reset(self, ids: Tensor) -> Tensors:
+        mask = np.zeros(self.num_worlds, bool)
+        mask[ids.numpy()] = True
+        seeds = self.rng.integers(2**31, size=self.num_worlds).tolist()
+        observation, _ = self.envs.reset(seed=seeds, options={"reset_mask": mask})
+        self.returns[ids] = 0
+        readings = {name: rows[ids] for name, rows in self._readings(observation).items()}
+        return _view(self._observe_afresh(readings, ids))
+
+    def step(self, action: Tensor) -> Outcome:
+        output, self.memory = self.observer.command(action, self.memory)
+        actions = _split_actions(output.numpy(), self.envs.single_action_space)
+        observation, rewards, terminated, truncated, info = self.envs.step(actions)
+        reward = torch.tensor(rewards, dtype=torch.float32)
+        self.returns += reward
+        if "is_success" in info:
+            self.reported_success = torch.tensor(info["is_success"].astype(bool))
+        view = _view(self._observe(self._readings(observation)))
+        ended, cut = torch.tensor(terminated), torch.tensor(truncated & ~terminated)
+        return Outcome(view, reward, ended, cut, torch.zeros_like(ended), {})
+
+    def judge(self) -> Tensors:
+        """Success is the environment's own `is_success`, or else reaching its registered reward threshold."""
+        if self.reported_success is not None:
+            return {"success": self.reported_success}
+        return {} if self.threshold is None else {"success": self.returns >= self.threshold}
+
+    def _readings(self, observation: Any) -> Tensors:
+        parts = _leaves(observation, "observation")
+        return {
+            name: torch.tensor(np.reshape(parts[name], (self.num_worlds, -1)), dtype=torch.float32)
+            for name in self.interface.inputs
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def _view(observation: Tensor) -> Tensors:
+    nothing = observation.new_zeros(len(observation), 0)
+    return {"observation": observation, "privileged": nothing, "domain": nothing}
+
+
+def _leaves(tree: Any, name: str, prefix: str = "") -> dict[str, Any]:
+    """The parts of a nested space or observation, by path."""
+    if isinstance(tree, dict | spaces.Dict):
+        branches = tree.items()
+    elif isinstance(tree, tuple | spaces.Tuple):
+        branches = enumerate(tree)  # type: ignore[assignment]
+    else:
+        return {name: tree}
+    return {
+        path: leaf
+        for key, branch in branches
+        for path, leaf in _leaves(branch, f"{prefix}{key}", f"{prefix}{key}/").items()
+    }
+
+
+def _element_names(name: str, space: gym.Space) -> list[str]:
+    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete):
+        raise SimrealError(f"The observation '{name}' is {space}. Wrap it as a Box, a Discrete or a Dict of those.")
+    if spaces.flatdim(space) > MAX_OBSERVATION_SIZE:
+        raise SimrealError(f"The observation '{name}' has more than the limit of {MAX_OBSERVATION_SIZE} numbers.")
+    return [str(index) for index in range(int(np.prod(space.shape or ())))]
+
+
+def _describe_actions(space: gym.Space) -> Outputs:
+    if isinstance(space, spaces.Discrete):
+        first, last = float(space.start), float(space.start + space.n - 1)
+        return Outputs("choice", ["action"], [first], [1.0], [first], [last], [0.0], [0.0])
+    parts = _leaves(space, "action")
+    if not all(isinstance(part, spaces.Box) for part in parts.values()):
+        raise SimrealError(f"The action space is {space}. Wrap it as a Box, a Discrete or a Dict of Boxes.")
+    lower = np.concatenate([part.low.ravel() for part in parts.values()]).astype(float)
+    upper = np.concatenate([part.high.ravel() for part in parts.values()]).astype(float)
+    bounded = np.isfinite(lower) & np.isfinite(upper)
+    lower, upper = lower.clip(-_UNBOUNDED), upper.clip(max=_UNBOUNDED)
+    return Outputs(
+        kind="control",
+        names=[f"{name}_{index}" for name, part in parts.items() for index in range(part.low.size)],
+        home=np.where(bounded, (lower + upper) / 2, 0).tolist(),
+        scale=np.where(bounded, (upper - lower) / 2, 1).tolist(),
+        lower=lower.tolist(),
+        upper=upper.tolist(),
+        kp=[0.0] * len(lower),
+        kd=[0.0] * len(lower),
+        action_limit=1.0 if bounded.all() else _UNBOUNDED,
+    )
+
+
+def _split_actions(outputs: np.ndarray, space: gym.Space) -> Any:
+    """Flat outputs, [worlds, size], as a batch of the action space."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.values()) if isinstance(space, spaces.Dict) else list(space)
+        pieces = np.split(outputs, np.cumsum([spaces.flatdim(part) for part in parts])[:-1], axis=1)
+        batches = [_split_actions(piece, part) for piece, part in zip(pieces, parts, strict=True)]
+        return dict(zip(space.keys(), batches, strict=True)) if isinstance(space, spaces.Dict) else tuple(batches)
+    return outputs.reshape(len(outputs), *space.shape or ()).astype(space.dtype)

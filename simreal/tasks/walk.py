@@ -1,0 +1,144 @@
+"""Walk at a commanded velocity, on a gait clock: `go1_walk`."""
+
+import math
+from typing import Self
+
+import mujoco
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from torch import Tensor
+
+from simreal.errors import SimrealError, unknown
+from simreal.interface.rotations import to_matrix
+from simreal.settings import Fraction
+from simreal.sim.model import names
+from simreal.sim.worlds import Worlds
+from simreal.tasks.base import Task, TaskConfig
+
+
+class WalkConfig(TaskConfig):
+    feet: dict[str, Fraction]
+    """Each foot's geom, and where in the clock's cycle its swing begins."""
+    swing_height: PositiveFloat
+    body_height: PositiveFloat
+    max_command: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
+    """Forward m/s, left m/s and yaw rad/s. Commands are drawn between minus and plus these."""
+    standing_share: Fraction = 0.05
+    command_seconds: PositiveFloat = 5.0
+    settle_seconds: NonNegativeFloat = 1.0
+    """How long after a new command the mean velocity begins to count."""
+    velocity_tolerance: PositiveFloat = 0.15
+    yaw_tolerance: PositiveFloat = 0.25
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.clock_hz:
+            raise SimrealError("a gait needs a clock. Set task.clock_hz above zero.")
+        return self
+
+
+class Walk(Task):
+    Config = WalkConfig
+    config: WalkConfig
+
+    def __init__(self, config: WalkConfig, worlds: Worlds, training: bool) -> None:
+        super().__init__(config, worlds, training)
+        for foot in config.feet:
+            if foot not in names(self.model, "geom"):
+                raise unknown("geom in task.feet", foot, names(self.model, "geom"))
+        self.feet = torch.tensor([self.model.geom(foot).id for foot in config.feet])
+        self.foot_radius = torch.tensor(self.model.geom_size[self.feet.numpy(), 0]).float()
+        self.swing_start = torch.tensor(list(config.feet.values()))
+        self.geom_xpos, self.torque = worlds.bind("geom_xpos"), worlds.bind("actuator_force")
+        worlds.reset(np.arange(worlds.count))
+        self.home = worlds.qpos[0, 7:].float()
+        self.command_steps = max(1, round(config.command_seconds / config.dt))
+        self.settle_steps = round(config.settle_seconds / config.dt)
+
+        self.command = self.per_world(3)
+        self.base = self.per_world(10)  # linear and angular velocity, up, and height
+        self.foot_position = self.per_world(len(self.feet), 3)
+        self.foot_height = self.per_world(len(self.feet))
+        self.fallen = self.per_world(dtype=torch.bool)
+        self.error_sum, self.error_steps = self.per_world(3), self.per_world()
+
+    @classmethod
+    def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
+        return {"command": ["forward", "left", "yaw"]}
+
+    def reset(self, ids: Tensor) -> None:
+        self.worlds.qpos[ids, 7:] += self.uniform(-0.1, 0.1, len(ids), len(self.home))
+        self.base[ids, 8], self.base[ids, 9] = 1, self.worlds.qpos[ids, 2].float()
+        self._draw_commands(ids)
+
+    def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
+        config, qpos, qvel = self.config, self.worlds.qpos.float(), self.worlds.qvel[:, :6].float()
+        rotation = to_matrix(qpos[:, 3:7])
+        velocity, spin, up = (qvel[:, :3, None] * rotation).sum(1), qvel[:, 3:], rotation[:, 2]
+        self.base = torch.cat([velocity, spin, up, qpos[:, 2:3]], 1)
+        self.fallen = (up[:, 2] < 0.5) | (qpos[:, 2] < config.body_height / 2)
+        error = torch.cat([velocity[:, :2], spin[:, 2:]], 1) - self.command
+        squared_error = error.square()
+
+        position = self.geom_xpos.index_select(1, self.feet).float()
+        travel = (position - self.foot_position)[..., :2].square().sum(2)
+        self.foot_position, self.foot_height = position, position[..., 2] - self.foot_radius
+        sliding = (self.foot_height < 0.005) & (self.steps > 1)[:, None]
+        walking = self.command.abs().amax(1, keepdim=True) > 0.05
+        phase = memory["phase"] + (config.clock_hz * config.dt - self.swing_start)
+        lift = (2 * math.pi * phase).sin().clamp(min=0) * walking
+        gait_error = (self.foot_height / config.swing_height - lift).square().sum(1)
+
+        terms = {
+            "velocity": (-5 * squared_error[:, :2].sum(1)).exp(),
+            "yaw_rate": (-3 * squared_error[:, 2]).exp(),
+            "gait": (-gait_error).exp(),
+            "tilt": up[:, :2].square().sum(1),
+            "height": (qpos[:, 2] - config.body_height).square(),
+            "bounce": velocity[:, 2].square(),
+            "wobble": spin[:, :2].square().sum(1),
+            "slip": (travel * sliding).sum(1) / config.dt**2,
+            "pose": (qpos[:, 7:] - self.home).square().sum(1),
+            "torque": self.torque.square().sum(1),
+            "action_change": (action - memory["last_action"]).square().sum(1),
+        }
+        self._hold_commands(error)
+        return terms
+
+    def _hold_commands(self, error: Tensor) -> None:
+        held = (self.steps - 1) % self.command_steps + 1
+        settled = held > self.settle_steps
+        self.error_sum = self.error_sum + error * settled[:, None]
+        self.error_steps = self.error_steps + settled
+        expired = ((held == self.command_steps) & (self.steps < self.config.episode_steps)).nonzero()[:, 0]
+        if len(expired):
+            self._draw_commands(expired)
+
+    def _draw_commands(self, ids: Tensor) -> None:
+        limit = np.array(self.config.max_command)
+        moving = self.uniform(0, 1, len(ids), 1) >= self.config.standing_share
+        self.command[ids] = (self.uniform(-limit, limit, len(ids), 3) * moving).float()
+        self.error_sum[ids], self.error_steps[ids] = 0, 0
+
+    def terminated(self) -> Tensor:
+        return self.fallen
+
+    def judge(self) -> dict[str, Tensor]:
+        """The errors are those of the mean velocity over the last command. If that never settled, it was missed."""
+        steps = self.error_steps[:, None]
+        error = torch.where(steps > 0, self.error_sum / steps.clamp(min=1), self.command)
+        velocity_error, yaw_error = error[:, :2].norm(dim=1), error[:, 2].abs()
+        on_track = (velocity_error <= self.config.velocity_tolerance) & (yaw_error <= self.config.yaw_tolerance)
+        return {
+            "success": on_track & ~self.fallen,
+            "velocity_error": velocity_error,
+            "yaw_rate_error": yaw_error,
+            "fall_rate": self.fallen,
+        }
+
+    def supply(self) -> dict[str, Tensor]:
+        return {"command": self.command}
+
+    def privileged(self) -> Tensor:
+        return torch.cat([self.base, self.foot_height], 1)

@@ -1,0 +1,82 @@
+"""The one training loop: collect, observe, update, record."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from simreal.errors import SimrealError, Stopped
+from simreal.experience.collector import Collector
+from simreal.learners.base import Learner
+from simreal.threads import torch_threads
+from simreal.training.checkpoints import save_checkpoint
+from simreal.training.metrics import MetricsWriter
+from simreal.training.progress import Reporter
+from simreal.training.signals import deferred_stop
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends when either limit is reached."""
+
+    steps: int | None
+    minutes: float | None
+
+    def share_used(self, steps: int, seconds: float) -> float:
+        by_steps = steps / self.steps if self.steps else 0
+        by_time = seconds / (60 * self.minutes) if self.minutes else 0
+        return min(1.0, max(by_steps, by_time))
+
+
+class Trainer:
+    def __init__(self, run: Path, collector: Collector, learner: Learner, horizon: int) -> None:
+        self.run, self.collector, self.learner, self.horizon = run, collector, learner, horizon
+        self.steps, self.seconds = 0, 0.0
+
+    def train(self, budget: Budget, checkpoint_seconds: float, report: Reporter) -> None:
+        metrics = MetricsWriter(self.run, self.steps)
+        started, saved_at, diverged = time.monotonic() - self.seconds, self.seconds, 0.0
+        with deferred_stop() as signals:
+            while (share := budget.share_used(self.steps, self.seconds)) < 1 and not signals:
+                row = self._iterate(share)
+                self.seconds = time.monotonic() - started
+                row = {"steps": self.steps, "seconds": self.seconds} | row
+                metrics.write(row)
+                report(budget.share_used(self.steps, self.seconds), row)
+                diverged += row["sim/diverged"]
+                if self.seconds - saved_at >= checkpoint_seconds:
+                    self.save()
+                    saved_at = self.seconds
+            self.save()
+        if diverged:
+            log.warning("The physics diverged in %d episodes, which were ended. Try a shorter timestep.", diverged)
+        if signals:
+            message = f"Stopped and saved at {self.steps:,} steps. Continue with: simreal train resume={self.run}"
+            raise Stopped(message, signals[0])
+
+    def _iterate(self, share: float) -> dict[str, float]:
+        with torch_threads(1):
+            steps, scores = self.collector.collect(self.learner.act, self.horizon)
+        self.learner.observe(steps)
+        learned = {name: value.item() for name, value in self.learner.update(share).items()}
+        self.steps += steps.reward.numel()
+        for name, value in (scores | learned).items():
+            if not math.isfinite(value):
+                raise SimrealError(
+                    f"{name} became {value} at {self.steps:,} steps, so training stopped; {self.run} keeps its last "
+                    "good checkpoint.\nCheck the task's rewards and observations, or lower algo.lr."
+                )
+        return scores | learned
+
+    def save(self) -> None:
+        content = {"learner": self.learner.state_dict(), "collector": self.collector.state_dict()}
+        save_checkpoint(self.run, self.steps, {"steps": self.steps, "seconds": self.seconds} | content)
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        self.steps, self.seconds = checkpoint["steps"], checkpoint["seconds"]
+        self.learner.load_state_dict(checkpoint["learner"])
+        self.collector.load_state_dict(checkpoint["collector"])

@@ -1,0 +1,1 @@
+"""Simulated robots that share no stepping or observation code with training."""

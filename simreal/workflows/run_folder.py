@@ -1,0 +1,154 @@
+"""A run's folder: enough of its setup that nothing outside it can change what the run means."""
+
+import logging
+import os
+import platform
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import filelock
+from torch import nn
+
+import simreal
+from simreal import presets
+from simreal.data import CONFIGS
+from simreal.errors import SimrealError, one_line
+from simreal.interface.environment import Environment
+from simreal.randomization.table import parse_table
+from simreal.settings import parse, read_yaml, to_yaml
+from simreal.sim.model import copy_model
+from simreal.storage import check_format, write_atomically, write_json
+from simreal.tasks.base import TaskConfig
+from simreal.tasks.definition import TASK_FILE, TaskDefinition
+from simreal.training import checkpoints
+from simreal.training.metrics import CSV_FILE
+from simreal.twins.config import TwinConfig
+from simreal.workflows.setup import Setup, TrainingConfig, learner_class
+
+FORMAT = 1
+CONFIG_FILE = "config.yaml"
+CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, "model", "task")
+MAX_TASK_BYTES = 200_000_000
+_LIBRARIES = ("torch", "mujoco", "gymnasium", "numpy", "hydra-core", "onnx", "onnxruntime")
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def exclusive(run: Path) -> Iterator[None]:
+    """The system releases this lock when its process ends, however that happens."""
+    try:
+        with filelock.FileLock(run / ".lock", blocking=False):
+            yield
+    except filelock.Timeout:
+        raise SimrealError(f"Another process is training in {run}. Stop it, or choose another folder.") from None
+
+
+def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
+    """Copy the setup into `run`, and return it as read back from there."""
+    definition = setup.definition
+    if isinstance(setup.task, TaskConfig):
+        setup = replace(setup, task=setup.task.model_copy(update={"model": copy_model(setup.task.model, run / "model")}))
+    if not definition.path.is_relative_to(CONFIGS):
+        (run / "task").mkdir()
+        for file in task_files:
+            copy = run / "task" / file.relative_to(definition.path.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        shutil.copyfile(definition.path, run / "task" / TASK_FILE)
+    versions = {"simreal": simreal.__version__, "python": platform.python_version()}
+    write_json(run / "versions.json", versions | {name: version(name) for name in _LIBRARIES})
+    write_config(run, setup)
+    return read_setup(run)
+
+
+def files_of_task(definition: TaskDefinition) -> list[Path]:
+    """A user's task code, and whatever lies beside it but runs, bundles, environments and hidden files."""
+    if definition.code is None:
+        return []
+    home = definition.path.parent
+    if not definition.code.resolve().is_relative_to(home.resolve()):
+        raise SimrealError(f"{definition.code} lies outside {home}, so the run cannot keep it. Move it there.")
+    files, size = [], 0
+    for parent, folders, names in os.walk(home):
+        folders[:] = [name for name in folders if not _is_foreign(Path(parent, name))]
+        for file in (Path(parent, name) for name in names if not name.startswith(".")):
+            if file.is_file():
+                files.append(file)
+                size += max(file.stat().st_size, 4096)
+        if size > MAX_TASK_BYTES:
+            raise SimrealError(
+                f"A run keeps a copy of the task folder, and {home} holds more than {MAX_TASK_BYTES // 10**6} MB. "
+                "Give the task a folder of its own."
+            )
+    return files
+
+
+def _is_foreign(folder: Path) -> bool:
+    marks = ("versions.json", "policy.onnx", "deploy.json", "pyvenv.cfg")
+    return folder.name.startswith((".", "__pycache__")) or any((folder / mark).exists() for mark in marks)
+
+
+def write_config(run: Path, setup: Setup) -> None:
+    content = setup.as_dict()
+    if isinstance(setup.task, TaskConfig):
+        content["task"]["model"] = setup.task.model.relative_to(run).as_posix()
+    write_atomically(run / CONFIG_FILE, to_yaml({"format": FORMAT} | content))
+
+
+def read_setup(run: Path) -> Setup:
+    path = run / CONFIG_FILE
+    if not path.is_file():
+        cause = f"has no {CONFIG_FILE}" if run.is_dir() else "is not a folder" if run.exists() else "does not exist"
+        raise SimrealError(f"The run {run} {cause}. Name a folder that `simreal train` wrote.")
+    content = read_yaml(path)
+    check_format(path, content, FORMAT)
+    try:
+        task, algo, rows, twin, _ = (content.pop(key) for key in ("task", "algo", "randomization", "twin", "format"))
+        task_name, algo_name = task["name"], algo["name"]
+    except (KeyError, TypeError) as error:
+        raise SimrealError(f"{path} is cut off or damaged at {error}. Restore it from a copy.") from None
+    own_task = run / "task" / TASK_FILE
+    if own_task.exists():
+        reference = str(read_yaml(own_task).get("class"))
+        if ":" in reference:
+            log.info("Importing the task code that %s names: %s", own_task, reference)
+    if ":" in str(task.get("id")):
+        log.info("Importing the Gymnasium environment that the run names: %s", task["id"])
+    definition = TaskDefinition.read(task_name, own_task if own_task.exists() else presets.shipped("task", task_name))
+    return Setup(
+        definition,
+        parse(definition.cls.Config, task | ({"model": run / task["model"]} if "model" in task else {}), "task"),
+        parse_table(rows),
+        None if twin is None else parse(TwinConfig, twin, "twin"),
+        parse(learner_class(algo_name).Config, algo, "algo"),
+        parse(TrainingConfig, content),
+    )
+
+
+@contextmanager
+def must_fit(run: Path) -> Iterator[None]:
+    """Explain a checkpoint whose tensors are not the shape that the config asks for."""
+    try:
+        yield
+    except (RuntimeError, KeyError, ValueError) as error:
+        detail = one_line(error).partition("ModuleDict: ")[2] or one_line(error)
+        raise SimrealError(
+            f"The checkpoint of {run} does not fit this task and learner: {detail[:200]}.\n"
+            "Keep the observation, the actions and the network's layers as they were."
+        ) from None
+
+
+def load_policy(run: Path, setup: Setup) -> nn.Module:
+    """`setup` is the run's own: a critic that saw the domain is only as wide as the run's randomization."""
+    weights = checkpoints.load_checkpoint(run)["learner"]["weights"]
+    environment: Environment = setup.environment(1, seed=0)
+    learner = setup.learner(environment, environment.reset_all())
+    environment.close()
+    with must_fit(run):
+        learner.load_weights(weights)
+    return learner.policy.requires_grad_(False)

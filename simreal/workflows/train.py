@@ -1,0 +1,172 @@
+"""`simreal train`."""
+
+import logging
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from simreal.errors import SimrealError, Stopped
+from simreal.experience.collector import Collector
+from simreal.memory import require_memory
+from simreal.settings import Choice, checked, parse, split_choice
+from simreal.storage import output_folder, refuse_taken
+from simreal.tasks.environment import TaskEnvironment
+from simreal.threads import torch_threads
+from simreal.training.checkpoints import load_checkpoint
+from simreal.training.curves import plot_curves
+from simreal.training.loop import Budget, Trainer
+from simreal.training.progress import live_progress
+from simreal.workflows import run_folder
+from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
+
+# Training holds a rollout about this many times over: as rows, stacked, and in the networks.
+_ROLLOUT_COPIES = 4
+
+log = logging.getLogger(__name__)
+
+
+@checked
+def train(
+    task: Choice | None = None,
+    *,
+    algo: Choice | None = None,
+    randomization: Choice | None = None,
+    sampler: str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    worlds: int | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    checkpoint_seconds: float | None = None,
+    init: str | Path | None = None,
+    resume: str | Path | None = None,
+    out: str | Path | None = None,
+    quiet: bool = False,
+) -> Path:
+    """Train a policy, and return the run's folder.
+
+    task: a name from `simreal list`, or a task folder. Alone, it picks its tuned learner and settings.
+    algo: the learner.
+    randomization: none, a preset's name, or a YAML file. By default, the task's own.
+    sampler: how domains are chosen from the table.
+    seed: with a step budget, the same seed gives the same run.
+    steps: the budget in steps, summed over worlds.
+    minutes: the budget in time. Given both, training stops at the first.
+    worlds: how many worlds step together.
+    threads: how many cores to use. By default, all.
+    device: where the networks are.
+    checkpoint_seconds: the time between checkpoints.
+    init: a run whose weights to start from. Without `task`, its settings are the defaults too.
+    resume: a run to continue in place.
+    out: the run's folder. By default, a fresh one under runs/.
+    quiet: show no progress.
+    """
+    adjustable = {"steps": steps, "minutes": minutes, "threads": threads, "checkpoint_seconds": checkpoint_seconds}
+    fixed = {"task": task, "algo": algo, "randomization": randomization, "sampler": sampler, "seed": seed}
+    fixed |= {"worlds": worlds, "device": device, "init": None if init is None else str(init)}
+    if resume is None:
+        return _start(plan(**fixed, **adjustable), as_path(out), quiet)
+    for key, value in (fixed | {"out": out}).items():
+        if value is not None:
+            raise SimrealError(
+                f"resume={resume} continues a run as it was, so {key} cannot be given. "
+                f"To change settings, start from its weights with init={resume}."
+            )
+    return _resume(Path(resume), {key: value for key, value in adjustable.items() if value is not None}, quiet)
+
+
+def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) -> Setup:
+    """The setup that `train` would use for these arguments."""
+    inherits = init is not None and split_choice(task)[0] is None
+    return resolve(task, base=run_folder.read_setup(Path(str(init))) if inherits else None, init=init, **arguments)
+
+
+def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
+    refuse_taken(out, "a run", run_folder.CONTENTS)
+    init = as_path(setup.training.init)
+    weights = None if init is None else load_checkpoint(init)["learner"]["weights"]
+    _rehearse(setup, init, weights)
+    task_files = run_folder.files_of_task(setup.definition)
+
+    run = output_folder(out, setup.task.name)
+    with run_folder.exclusive(run), torch_threads(setup.training.threads):
+        refuse_taken(run, "a run", run_folder.CONTENTS)
+        setup = run_folder.create_run(run, setup, task_files)
+        trainer = _trainer(run, setup)
+        if weights is not None:
+            trainer.learner.load_weights(weights)
+        trainer.save()
+        _train(trainer, setup, quiet)
+    return run
+
+
+def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
+    setup = run_folder.read_setup(run)
+    if changes.keys() & {"steps", "minutes"}:
+        changes = {"steps": None, "minutes": None} | changes
+    setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
+    with run_folder.exclusive(run), torch_threads(setup.training.threads):
+        checkpoint = load_checkpoint(run)
+        if Budget(setup.training.steps, setup.training.minutes).share_used(checkpoint["steps"], checkpoint["seconds"]) >= 1:
+            log.info("%s has used its budget, with %s steps. To go on, give more steps= or minutes=.", run, f"{checkpoint['steps']:,}")
+            return run
+        trainer = _trainer(run, setup)
+        with run_folder.must_fit(run):
+            trainer.restore(checkpoint)
+        if not trainer.collector.environment.resumes_exactly:
+            log.warning("A Gymnasium environment's state cannot be saved, so its episodes restart.")
+        run_folder.write_config(run, setup)
+        _train(trainer, setup, quiet)
+    return run
+
+
+def _rehearse(setup: Setup, init: Path | None, weights: dict[str, torch.Tensor] | None) -> None:
+    """Take a step in one world, so that a bad setup is refused before it has a folder or fills the memory."""
+    with closing(setup.environment(1, seed=0, training=True)) as environment:
+        collector = Collector(environment, seed=0)
+        learner = setup.learner(environment, collector.view)
+        if init is not None and weights is not None:
+            with run_folder.must_fit(init):
+                learner.load_weights(weights)
+        step, _ = collector.collect(learner.act, 1)
+        environment.judge()
+    widest_layer = max(max(parameter.shape) for parameter in learner.policy.parameters())
+    per_step = sum(values.nbytes for values in step.fields.values()) + 4 * widest_layer
+    per_world = _ROLLOUT_COPIES * setup.algo.horizon * per_step
+    if isinstance(environment, TaskEnvironment):
+        per_world += 3 * sum(rows.nbytes for rows in (environment.worlds.batch.state, *environment.worlds.parameters.values()))
+        for name, reason in environment.binding.futile.items():
+            log.warning("randomization.%s will not have its full effect: %s.", name, reason)
+    else:
+        per_world += _bytes_per_gym_world(setup)
+    require_memory(setup.training.worlds, per_world)
+
+
+def _bytes_per_gym_world(setup: Setup) -> int:
+    sample, before = min(8, setup.training.worlds), psutil.Process().memory_info().rss
+    with closing(setup.environment(sample, seed=0)) as environment:
+        environment.reset_all()
+        return max(0, psutil.Process().memory_info().rss - before) // sample
+
+
+def _trainer(run: Path, setup: Setup) -> Trainer:
+    environment = setup.environment(setup.training.worlds, setup.training.seed, training=True)
+    collector = Collector(environment, setup.training.seed)
+    return Trainer(run, collector, setup.learner(environment, collector.view), setup.algo.horizon)
+
+
+def _train(trainer: Trainer, setup: Setup, quiet: bool) -> None:
+    config, title = setup.training, f"{setup.task.name}, {setup.algo.name}, seed {setup.training.seed}"
+    log.info("Training %s, in %s", title, trainer.run)
+    try:
+        with closing(trainer.collector.environment), live_progress(quiet) as report:
+            trainer.train(Budget(config.steps, config.minutes), config.checkpoint_seconds, report)
+    except (Stopped, SimrealError):
+        plot_curves(trainer.run, title)
+        raise
+    plot_curves(trainer.run, title)
