@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from simreal.data import CONFIGS
+from simreal.data import CONFIGS, VERSION
 from simreal.errors import SimrealError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from simreal.workflows.play import play
     from simreal.workflows.train import train
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Controller",
     "SimrealError",

@@ -22,7 +22,7 @@ _DOWN = -_MATRIX[:, 2].contiguous()
 
 
 def _outer(a: Tensor, b: Tensor) -> Tensor:
-    return (a[:, :, None] * b[:, None, :]).reshape(-1, 16)
+    return (a.reshape(-1, 4, 1) * b.reshape(-1, 1, 4)).reshape(-1, 16)
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:

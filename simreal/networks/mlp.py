@@ -10,8 +10,8 @@ from torch.distributions import Distribution
 from simreal.networks.exploration import CategoricalExploration, GaussianExploration
 from simreal.networks.normalizer import Normalizer
 
-Activation = Literal["elu", "relu", "tanh"]
-_ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
+Activation = Literal["elu", "relu", "silu", "tanh"]
+_ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
 
 def mlp(sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator) -> nn.Sequential:

@@ -108,7 +108,9 @@ def _why_masked(parameter: Parameter, model: mujoco.MjModel, friction: np.ndarra
         return model.opt.fricmix == mujoco.mjtFricMix.mjFRICMIX_MAX and friction[1, other] > friction[0, geom]
 
     for geom in drawn:
-        can_touch = (model.geom_contype[geom] & model.geom_conaffinity) | (model.geom_conaffinity[geom] & model.geom_contype)
+        can_touch = (model.geom_contype[geom] & model.geom_conaffinity) | (
+            model.geom_conaffinity[geom] & model.geom_contype
+        )
         others = np.flatnonzero((can_touch != 0) & (fixed != fixed[geom])).tolist()
         masking = [other for other in others if masks(other, geom)]
         # A robot's geom must hold its draw against all ground; the ground only against some of the robot.

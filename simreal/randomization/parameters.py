@@ -72,7 +72,9 @@ class Parameter:
 
 
 def matches(patterns: list[str] | None, *names: str) -> bool:
-    return patterns is None or any(name == each or fnmatchcase(name, each) for each in patterns for name in names if name)
+    return patterns is None or any(
+        name == each or fnmatchcase(name, each) for each in patterns for name in names if name
+    )
 
 
 def _select(entry: Entry, candidates: list[Element], model: mujoco.MjModel) -> list[Element]:

@@ -24,6 +24,13 @@ def load_spec(path: Path) -> mujoco.MjSpec:
     return spec
 
 
+def silence_warnings() -> None:
+    """Divergence is counted and reported once; MuJoCo would print it per world and write MUJOCO_LOG.TXT."""
+    log = mujoco.MjLogConfig.get()
+    log.logto_console = log.logto_file = False
+    log.set()
+
+
 def names(model: mujoco.MjModel, kind: str) -> list[str]:
     """The names of a model's bodies, joints, geoms and so on. One that has no name is called `#index`."""
     object_type = mujoco.mju_str2Type(kind)

@@ -101,7 +101,9 @@ def move_to_engine(spec: mujoco.MjSpec, sensor: Sensor) -> Sensor:
     joint, name = spec.joints[sensor.joint], f"simreal/{sensor.name}"
     if sensor.reading in _ENCODERS:
         joint.name = joint.name or sensor.elements[0]
-        spec.add_sensor(name=name, type=_ENCODERS[sensor.reading], objtype=mujoco.mjtObj.mjOBJ_JOINT, objname=joint.name)
+        spec.add_sensor(
+            name=name, type=_ENCODERS[sensor.reading], objtype=mujoco.mjtObj.mjOBJ_JOINT, objname=joint.name
+        )
     else:
         joint.parent.add_site(name=name, group=5)
         spec.add_sensor(name=name, type=_IMU[sensor.reading], objtype=mujoco.mjtObj.mjOBJ_SITE, objname=name)

@@ -10,6 +10,7 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from simreal.memory import require_memory
+from simreal.sim.model import silence_warnings
 
 # MuJoCo only calls a world diverged at 1e10, long after it would have wrecked a normalizer.
 MAX_SPEED = 1e5
@@ -26,7 +27,7 @@ class Worlds:
         self.count = count
         # The state, with as much again for outputs and per-world parameters.
         require_memory(count, 2 * 8 * mujoco.mj_stateSize(self.model, mujoco.mjtState.mjSTATE_INTEGRATION))
-        _silence_warnings()
+        silence_warnings()
         self.batch = Batch(self.model, count, min(count, threads or torch.get_num_threads()))
         self.qpos, self.qvel, self.ctrl = self.bind("qpos"), self.bind("qvel"), self.bind("ctrl")
         self.parameters: dict[str, np.ndarray] = {}
@@ -110,10 +111,3 @@ class Worlds:
 def needs_set_const(fields: Iterable[str]) -> bool:
     """Whether changing these model fields leaves constants stale that MuJoCo derives from them."""
     return any(field in mujoco.MjModel._setconst_inputs or field.startswith("opt.") for field in fields)
-
-
-def _silence_warnings() -> None:
-    """Divergence is counted and reported once; MuJoCo would print it per world and write MUJOCO_LOG.TXT."""
-    log = mujoco.MjLogConfig.get()
-    log.logto_console = log.logto_file = False
-    log.set()

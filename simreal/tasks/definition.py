@@ -81,7 +81,9 @@ class TaskDefinition:
         rows = self.file.randomization
         return read_rows(rows, self.path.parent) if isinstance(rows, str) else rows
 
-    def build(self, config: TaskConfig | GymConfig, table: Table, worlds: int, seed: int, training: bool) -> Environment:
+    def build(
+        self, config: TaskConfig | GymConfig, table: Table, worlds: int, seed: int, training: bool
+    ) -> Environment:
         if isinstance(config, GymConfig):
             return GymEnvironment(config, table, worlds, seed)
         return TaskEnvironment(self.cls, config, table, worlds, seed, training)

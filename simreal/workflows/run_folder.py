@@ -13,9 +13,8 @@ from pathlib import Path
 import filelock
 from torch import nn
 
-import simreal
 from simreal import presets
-from simreal.data import CONFIGS
+from simreal.data import CONFIGS, VERSION
 from simreal.errors import SimrealError, one_line
 from simreal.interface.environment import Environment
 from simreal.randomization.table import parse_table
@@ -52,7 +51,9 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
     """Copy the setup into `run`, and return it as read back from there."""
     definition = setup.definition
     if isinstance(setup.task, TaskConfig):
-        setup = replace(setup, task=setup.task.model_copy(update={"model": copy_model(setup.task.model, run / "model")}))
+        setup = replace(
+            setup, task=setup.task.model_copy(update={"model": copy_model(setup.task.model, run / "model")})
+        )
     if not definition.path.is_relative_to(CONFIGS):
         (run / "task").mkdir()
         for file in task_files:
@@ -60,7 +61,7 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
         shutil.copyfile(definition.path, run / "task" / TASK_FILE)
-    versions = {"simreal": simreal.__version__, "python": platform.python_version()}
+    versions = {"simreal": VERSION, "python": platform.python_version()}
     write_json(run / "versions.json", versions | {name: version(name) for name in _LIBRARIES})
     write_config(run, setup)
     return read_setup(run)

@@ -94,7 +94,9 @@ def resolve(
         definition.configure(merge(defaults.pop("task", {}), task_changes)),
         resolve_table(randomization, defaults.pop("randomization")),
         None if twin is None else parse(TwinConfig, twin, "twin"),
-        parse(learner_class(algo_name).Config, merge(defaults.pop("algo", {}), algo_changes) | {"name": algo_name}, "algo"),
+        parse(
+            learner_class(algo_name).Config, merge(defaults.pop("algo", {}), algo_changes) | {"name": algo_name}, "algo"
+        ),
         parse(TrainingConfig, defaults | given),
     )
 

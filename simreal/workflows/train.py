@@ -112,8 +112,15 @@ def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
     setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
     with run_folder.exclusive(run), torch_threads(setup.training.threads):
         checkpoint = load_checkpoint(run)
-        if Budget(setup.training.steps, setup.training.minutes).share_used(checkpoint["steps"], checkpoint["seconds"]) >= 1:
-            log.info("%s has used its budget, with %s steps. To go on, give more steps= or minutes=.", run, f"{checkpoint['steps']:,}")
+        if (
+            Budget(setup.training.steps, setup.training.minutes).share_used(checkpoint["steps"], checkpoint["seconds"])
+            >= 1
+        ):
+            log.info(
+                "%s has used its budget, with %s steps. To go on, give more steps= or minutes=.",
+                run,
+                f"{checkpoint['steps']:,}",
+            )
             return run
         trainer = _trainer(run, setup)
         with run_folder.must_fit(run):
@@ -139,7 +146,9 @@ def _rehearse(setup: Setup, init: Path | None, weights: dict[str, torch.Tensor] 
     per_step = sum(values.nbytes for values in step.fields.values()) + 4 * widest_layer
     per_world = _ROLLOUT_COPIES * setup.algo.horizon * per_step
     if isinstance(environment, TaskEnvironment):
-        per_world += 3 * sum(rows.nbytes for rows in (environment.worlds.batch.state, *environment.worlds.parameters.values()))
+        per_world += 3 * sum(
+            rows.nbytes for rows in (environment.worlds.batch.state, *environment.worlds.parameters.values())
+        )
         for name, reason in environment.binding.futile.items():
             log.warning("randomization.%s will not have its full effect: %s.", name, reason)
     else:

@@ -1,0 +1,57 @@
+"""The `simreal` command: pick the verb, and turn every expected failure into a short message."""
+
+import errno
+import os
+import signal
+import sys
+
+from simreal.cli.verbs import VERBS, overview
+from simreal.data import VERSION
+from simreal.errors import SimrealError, Stopped, unknown
+
+DEBUG_VARIABLE = "SIMREAL_DEBUG"
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command line, and return its exit status."""
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(overview())
+        return 0
+    if arguments[0] == "--version":
+        print(f"simreal {VERSION}")
+        return 0
+    try:
+        if arguments[0] not in VERBS:
+            raise unknown("verb", arguments[0], VERBS)
+        from simreal.cli.composition import run_verb
+
+        run_verb(arguments[0], arguments[1:])
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except (SimrealError, OSError, MemoryError, ModuleNotFoundError) as error:
+        if os.environ.get(DEBUG_VARIABLE):
+            raise
+        print(f"error: {_explain(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        place = f": {error.filename}" if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return f"{error.strerror}{place}. What was saved before is whole. Free some disk space; a run can resume."
+        return f"{error.strerror}{place}. Check the path and its permissions."
+    if isinstance(error, ModuleNotFoundError):
+        return f"This needs the package '{error.name}', which is not installed. Install simreal with its dependencies."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer worlds."
+    return str(error)

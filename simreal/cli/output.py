@@ -1,0 +1,84 @@
+"""Showing what each verb returned."""
+
+import logging
+import sys
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from simreal.errors import SimrealError
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def log_to_terminal() -> None:
+    logger = logging.getLogger("simreal")
+    logger.handlers, logger.propagate = [_Messages()], False
+    logger.setLevel(logging.INFO)
+
+
+def show(verb: str, result: Any) -> None:
+    match verb:
+        case "list":
+            _show_catalog(result)
+        case "check":
+            _show_check(result)
+        case "train":
+            print(f"The run is in {result}")
+        case "eval":
+            print(_scores(result))
+        case "play" if result is not None:
+            print(f"The video is {result}")
+        case "export":
+            print(f"The bundle is in {result}")
+        case "deploy":
+            print(f"{_scores(result)}\nThe log and its plot are in {result['out']}")
+        case "demo":
+            _show_demo(result)
+
+
+def _scores(result: dict[str, Any]) -> str:
+    parts = [] if result["success_rate"] is None else [f"{result['success_rate']:.1%} success"]
+    if "return_mean" in result:
+        interval = " (95% interval {:.1f} to {:.1f})".format(*result["return_ci"]) if result["return_ci"] else ""
+        parts.append(f"return {result['return_mean']:.1f}{interval}")
+    for name, value in result.items():
+        if isinstance(value, float) and name not in ("success_rate", "return_mean"):
+            parts.append(f"{name.replace('_', ' ')} {value:.4g}")
+    return f"{result['episodes']} episode{'s' * (result['episodes'] > 1)}: {', '.join(parts) or 'not scored'}"
+
+
+def _show_catalog(catalog: dict[str, dict[str, str]]) -> None:
+    for heading, entries in catalog.items():
+        print(heading.capitalize())
+        for name, summary in entries.items():
+            print(f"  {name:<13} {summary}")
+
+
+def _show_check(report: Any) -> None:
+    for name, fact in report.facts.items():
+        print(f"{name:<11} {fact}")
+    if report.effects:
+        table = Table("entry", "quantity", "range", "motion", "readings", box=None, pad_edge=False)
+        for name, effect in report.effects.items():
+            span = "{} {:g} to {:g}".format(effect["operation"], *effect["range"])
+            table.add_row(name, effect["quantity"], span, f"{effect['motion']:.2g}", f"{effect['reading']:.2g}")
+        print("\nHow far apart the ends of each range take the robot (rad or m), and what it reads:\n")
+        Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+    if report.problems:
+        raise SimrealError("\n".join(report.problems))
+    print("\nEvery entry has an effect." if report.effects else "\nNothing is randomized.")
+
+
+def _show_demo(result: dict[str, Any]) -> None:
+    twin = result["twin"]
+    files = [result["run"] / "curves.png", result["bundle"], twin["out"] / "twin.png", twin.get("video")]
+    print(f"\nIn randomized worlds, {_scores(result['randomized'])}")
+    print(f"On twins that it never trained on, {_scores(twin)}\n")
+    for label, path in zip(("Learning curves", "Controller", "Plot of the twins", "Video"), files, strict=True):
+        if path:
+            print(f"  {label:<18} {path}")

@@ -1,0 +1,36 @@
+"""The verbs of the command line. This is all that `simreal --help` loads."""
+
+from typing import NamedTuple
+
+from simreal.data import VERSION
+
+
+class Verb(NamedTuple):
+    function: str
+    usage: str
+    summary: str
+
+
+VERBS = {
+    "demo": Verb("demo", "[task=NAME]", "Train, export, and run the result on simulated twins"),
+    "list": Verb("catalog", "", "Show the tasks, learners, samplers and robots"),
+    "check": Verb("check", "task=NAME", "Audit a model, its sensors and its randomization"),
+    "train": Verb("train", "task=NAME | resume=RUN", "Train a policy"),
+    "eval": Verb("evaluate", "run=RUN", "Score a run's policy"),
+    "play": Verb("play", "run=RUN [video=FILE]", "Watch a run's policy, or record it"),
+    "export": Verb("export", "run=RUN", "Write a run's policy as an ONNX bundle"),
+    "deploy": Verb("deploy", "bundle=DIR robot=twin", "Run a bundle on a robot"),
+}
+
+OPTIONS = """\
+Options:
+  --help            Show a verb's keys
+  --cfg job         Show the settings that a call would use, and stop
+  -m, --multirun    Run once for each value: simreal train -m task=furuta seed=0,1,2
+  --config-dir DIR  Also look in DIR/task and DIR/randomization for presets"""
+
+
+def overview() -> str:
+    lines = [f"  {name:<7}{verb.usage:<25}{verb.summary}" for name, verb in VERBS.items()]
+    heading = f"simreal {VERSION}: from a robot file to a policy running on that robot."
+    return "\n".join([heading, "", "Usage: simreal VERB key=value ...", "", *lines, "", OPTIONS])

@@ -1,0 +1,50 @@
+"""The control loop: read, step the controller, write, log. Everything is matched by name, never by position."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from simreal.errors import SimrealError
+from simreal.runtime.controller import Controller
+
+Readings = dict[str, np.ndarray]
+
+
+class Robot(Protocol):
+    inputs: dict[str, list[str]]
+    """What `read` returns, with the names of the elements in the robot's own order."""
+    outputs: list[str]
+    """The joints that `write` drives, in the robot's own order."""
+
+    def read(self) -> Readings: ...
+
+    def write(self, commands: np.ndarray) -> None:
+        """Send commands, and return when the next period begins."""
+
+
+def run_controller(
+    controller: Controller, robot: Robot, steps: int, record: Callable[[float, Readings, np.ndarray], bool]
+) -> None:
+    """`record` gets each step's time, readings and output, in the controller's order. It returns whether to go on."""
+    for name in controller.inputs.keys() - robot.inputs.keys():
+        raise SimrealError(f"The controller needs '{name}', and the robot has no source for it.")
+    reading_order = {name: _order(wanted, robot.inputs[name], name) for name, wanted in controller.inputs.items()}
+    _order(controller.outputs, robot.outputs, "an actuator")
+    output_order = _order(robot.outputs, controller.outputs, "a command", owner="controller")
+
+    controller.reset()
+    for step in range(steps):
+        raw = robot.read()
+        readings = {name: raw[name][order] for name, order in reading_order.items()}
+        output = controller.step(readings)
+        if not record(step * controller.dt, readings, output):
+            return
+        robot.write(output[output_order])
+
+
+def _order(wanted: list[str], offered: list[str], what: str, owner: str = "robot") -> np.ndarray:
+    for name in wanted:
+        if name not in offered:
+            raise SimrealError(f"The {owner} lacks {what} for '{name}'. It has: {', '.join(offered)}.")
+    return np.array([offered.index(name) for name in wanted])

@@ -1,0 +1,161 @@
+"""Our tasks as Gymnasium environments, single and vector."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+
+from simreal.errors import SimrealError
+from simreal.randomization.table import resolve_table
+from simreal.settings import Choice
+from simreal.sim.camera import Camera
+from simreal.tasks.definition import TaskDefinition
+from simreal.tasks.environment import TaskEnvironment
+
+
+class _Batched:
+    """What both adapters share: a task's worlds, spoken to in NumPy."""
+
+    def __init__(
+        self, name: str, worlds: int, randomization: Choice | None, training: bool, changes: dict[str, Any]
+    ) -> None:
+        definition = TaskDefinition.find(name)
+        table = resolve_table(randomization, definition.default_rows())
+        environment = definition.build(definition.configure(changes), table, worlds, 0, training)
+        assert isinstance(environment, TaskEnvironment)
+        self.environment = environment
+        dtype = torch.empty(0, dtype=environment.observer.dtype).numpy().dtype
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (environment.observer.size,), dtype.type)
+        self.action_space = gym.spaces.Box(-1, 1, (len(environment.interface.outputs.names),), np.float32)
+        self.observation = np.zeros((worlds, environment.observer.size), dtype)
+        self.camera: Camera | None = None
+
+    def reset(self, rng: np.random.Generator, mask: np.ndarray | None = None) -> np.ndarray:
+        if rng is not self.environment.task.rng:
+            self.environment.seed(rng)
+        ids = np.arange(len(self.observation)) if mask is None else np.flatnonzero(mask)
+        self.observation = self.observation.copy()
+        self.observation[ids] = self.environment.reset(torch.from_numpy(ids))["observation"].numpy()
+        return self.observation
+
+    def step(self, actions: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        if np.shape(actions) != shape:
+            raise SimrealError(f"The action has shape {np.shape(actions)}, and this environment takes {shape}.")
+        action = torch.tensor(np.asarray(actions)).reshape(len(self.observation), -1)
+        outcome = self.environment.step(action if action.is_floating_point() else action.float())
+        self.observation, self.reward_terms = outcome.view["observation"].numpy().copy(), outcome.reward_terms
+        return self.observation, outcome.reward.double().numpy(), outcome.terminated.numpy(), outcome.truncated.numpy()
+
+    def verdict(self) -> dict[str, np.ndarray]:
+        return {
+            "is_success" if name == "success" else name: rows.numpy().copy()
+            for name, rows in self.environment.judge().items()
+        }
+
+    def render(self, world: int) -> np.ndarray:
+        self.camera = self.camera or Camera(self.environment.worlds.model)
+        return self.camera.shoot(self.environment.worlds.batch.qpos[world])
+
+    def close(self) -> None:
+        if self.camera is not None:
+            self.camera.close()
+            self.camera = None
+
+
+class SingleEnv(gym.Env):
+    """`gym.make("simreal/NAME-v0", randomization=..., training=..., **task_settings)`."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
+
+    def __init__(
+        self,
+        name: str,
+        randomization: Choice | None = None,
+        training: bool = False,
+        render_mode: str | None = None,
+        **changes: Any,
+    ) -> None:
+        self._batched = _Batched(name, 1, randomization, training, changes)
+        self.observation_space, self.action_space = self._batched.observation_space, self._batched.action_space
+        self.render_mode, self.dt = render_mode, self._batched.environment.interface.dt
+        self.metadata = self.metadata | {"render_fps": round(1 / self.dt)}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        return self._batched.reset(self.np_random)[0], {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated = self._batched.step(action, self._batched.action_space.shape)
+        info = {f"reward_{name}": term.item() for name, term in self._batched.reward_terms.items()}
+        if terminated[0] or truncated[0]:
+            info |= {name: rows.item() for name, rows in self._batched.verdict().items()}
+        return observation[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def render(self) -> Any:
+        return self._batched.render(0) if self.render_mode else None
+
+    def close(self) -> None:
+        self._batched.close()
+
+
+class VectorEnv(gym.vector.VectorEnv):
+    """`gym.make_vec("simreal/NAME-v0", num_envs, autoreset_mode=..., ...)`: one batch, and one seed for all of it."""
+
+    metadata = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        name: str,
+        num_envs: int = 1,
+        randomization: Choice | None = None,
+        training: bool = False,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
+        **changes: Any,
+    ) -> None:
+        if max_episode_steps is not None:
+            changes["seconds"] = max_episode_steps * changes.get("dt", TaskDefinition.find(name).file.task["dt"])
+        self._batched = _Batched(name, num_envs, randomization, training, changes)
+        self.num_envs, self.render_mode, self._mode = num_envs, render_mode, AutoresetMode(autoreset_mode)
+        frames_per_second = round(1 / self._batched.environment.interface.dt)
+        self.metadata = self.metadata | {"autoreset_mode": self._mode, "render_fps": frames_per_second}
+        self.single_observation_space = self._batched.observation_space
+        self.single_action_space = self._batched.action_space
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._ended = np.zeros(num_envs, bool)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed[0] if isinstance(seed, list) else seed)
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        self._ended = self._ended & ~mask
+        return self._batched.reset(self.np_random, mask), {}
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        observation, reward, terminated, truncated = self._batched.step(actions, self.action_space.shape or ())
+        if self._mode is AutoresetMode.NEXT_STEP and self._ended.any():
+            observation = self._batched.reset(self.np_random, self._ended)
+            reward[self._ended], terminated[self._ended], truncated[self._ended] = 0, False, False
+        self._ended = ended = terminated | truncated
+        if not ended.any():
+            return observation, reward, terminated, truncated, {}
+
+        verdict = self._batched.verdict()
+        info: dict[str, Any] = verdict | {f"_{name}": ended.copy() for name in verdict}
+        if self._mode is AutoresetMode.SAME_STEP:
+            final = np.full(self.num_envs, None, dtype=object)
+            for world in np.flatnonzero(ended):
+                final[world] = observation[world]
+            info = {"final_obs": final, "_final_obs": ended.copy(), "final_info": info, "_final_info": ended.copy()}
+            observation = self._batched.reset(self.np_random, ended)
+        return observation, reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        return tuple(map(self._batched.render, range(self.num_envs))) if self.render_mode else None
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._batched.close()

@@ -1,0 +1,63 @@
+"""`twin.png`: what the controller did on the twins."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simreal.storage import write_atomically
+from simreal.twins.config import Goal
+from simreal.twins.scoring import Episode, degrees_from_upright
+
+PLOT_FILE = "twin.png"
+_UNITS = {"position": "rad or m", "torque": "Nm or N", "voltage": "V"}
+
+
+def plot_episodes(folder: Path, episodes: list[Episode], goal: Goal, output_kind: str, title: str) -> None:
+    figure = Figure(figsize=(13, 4), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    panels = figure.subplots(1, 3)
+    if goal.max_command:
+        _plot_tracking(panels, episodes, goal)
+    else:
+        _plot_motion(panels, episodes, goal, _UNITS.get(output_kind, ""))
+    for axes in panels:
+        axes.grid(alpha=0.3)
+        axes.title.set_parse_math(False)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=90)
+    write_atomically(folder / PLOT_FILE, image.getvalue())
+
+
+def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: str) -> None:
+    joints = [column for column in episodes[0] if column.startswith("true_pos.")]
+    first = f"true_pos.{goal.upright}" if goal.upright else joints[0]
+    second = next((joint for joint in joints if joint != first), first)
+    for episode in episodes:
+        angle = degrees_from_upright(episode[first]) if goal.upright else episode[first]
+        panels[0].plot(episode["time"], angle, linewidth=0.8)
+        panels[1].plot(episode["time"], episode[second], linewidth=0.8)
+    panels[0].set(title=first.partition(".")[2], xlabel="s", ylabel="degrees from upright" if goal.upright else "")
+    panels[1].set(title=second.partition(".")[2], xlabel="s", ylabel="rad or m")
+    if goal.upright:
+        panels[0].axhspan(0, goal.upright_degrees, color="green", alpha=0.12)
+    if limit := goal.inside.get(second.partition(".")[2]):
+        panels[1].axhspan(-limit, limit, color="green", alpha=0.06)
+    for column in (column for column in episodes[0] if column.startswith("output.")):
+        panels[2].plot(episodes[0]["time"], episodes[0][column], linewidth=0.8)
+    panels[2].set(title="output, first episode", xlabel="s", ylabel=unit)
+
+
+def _plot_tracking(panels: list[Axes], episodes: list[Episode], goal: Goal) -> None:
+    settled = [episode for episode in episodes if episode["time"][-1] >= goal.settle_seconds]
+    tolerances = (goal.velocity_tolerance, goal.velocity_tolerance, goal.yaw_tolerance)
+    for axes, axis, limit, tolerance in zip(
+        panels, ("forward", "left", "yaw"), goal.max_command or (), tolerances, strict=True
+    ):
+        span, unit = np.array([-limit, limit]), "rad/s" if axis == "yaw" else "m/s"
+        axes.fill_between(span, span - tolerance, span + tolerance, color="green", alpha=0.12)
+        means = [episode[f"true_base.{axis}"][episode["time"] >= goal.settle_seconds].mean() for episode in settled]
+        axes.plot([episode[f"command.{axis}"][0] for episode in settled], means, ".")
+        axes.set(title=axis, xlabel=f"commanded, {unit}", ylabel=f"mean reached, {unit}")

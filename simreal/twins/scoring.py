@@ -1,0 +1,58 @@
+"""Scoring a twin's episode from its log."""
+
+import numpy as np
+
+from simreal.errors import unknown
+from simreal.twins.config import Goal
+
+Episode = dict[str, np.ndarray]  # a log's columns
+
+FALLEN_TILT_COSINE = 0.5  # 60 degrees
+
+
+def has_fallen(up: np.ndarray, touching: np.ndarray) -> bool:
+    """The base is tilted far over, or on the ground."""
+    return bool(np.any((up < FALLEN_TILT_COSINE) | (touching > 0)))
+
+
+def score(episode: Episode, goal: Goal, dt: float) -> dict[str, float]:
+    if goal.upright:
+        return _score_upright(episode, goal, dt)
+    return _score_tracking(episode, goal) if goal.max_command else {}
+
+
+def degrees_from_upright(angle: np.ndarray) -> np.ndarray:
+    return np.degrees(np.abs(angle % (2 * np.pi) - np.pi))
+
+
+def _position(episode: Episode, joint: str) -> np.ndarray:
+    joints = [column.removeprefix("true_pos.") for column in episode if column.startswith("true_pos.")]
+    if joint not in joints:
+        raise unknown("joint in twin.goal", joint, joints)
+    return episode[f"true_pos.{joint}"]
+
+
+def _score_upright(episode: Episode, goal: Goal, dt: float) -> dict[str, float]:
+    upright = degrees_from_upright(_position(episode, str(goal.upright))) <= goal.upright_degrees
+    held_steps = int(np.cumprod(upright[::-1]).sum())
+    inside = all(np.abs(_position(episode, joint)).max() <= limit for joint, limit in goal.inside.items())
+    return {"success": inside and held_steps >= round(goal.hold_seconds / dt), "upright_seconds": held_steps * dt}
+
+
+def _score_tracking(episode: Episode, goal: Goal) -> dict[str, float]:
+    """A robot that fell before it settled has missed its whole command."""
+    settled = episode["time"] >= goal.settle_seconds
+    forward, left, yaw = (
+        (episode[f"true_base.{axis}"][settled].mean() if settled.any() else 0) - episode[f"command.{axis}"][0]
+        for axis in ("forward", "left", "yaw")
+    )
+    velocity_error, fell = (
+        float(np.hypot(forward, left)),
+        has_fallen(episode["true_base.up"], episode["true_base.touching"]),
+    )
+    return {
+        "success": not fell and velocity_error <= goal.velocity_tolerance and abs(yaw) <= goal.yaw_tolerance,
+        "velocity_error": velocity_error,
+        "yaw_rate_error": abs(yaw),
+        "fall_rate": fell,
+    }

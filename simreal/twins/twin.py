@@ -1,0 +1,125 @@
+"""A simulated robot behind the same read and write as a real one: plain `mj_step`, encoder counts, latency."""
+
+from collections import deque
+from fnmatch import fnmatchcase
+
+import mujoco
+import numpy as np
+
+from simreal.errors import SimrealError
+from simreal.twins.config import TwinConfig
+
+GYRO_NOISE = 0.02  # rad/s
+_ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+_BASE_TRUTH = ["forward", "left", "yaw", "height", "up", "touching"]
+
+
+class Twin:
+    def __init__(
+        self, model: mujoco.MjModel, config: TwinConfig, dt: float, command: np.ndarray | None, rng: np.random.Generator
+    ) -> None:
+        self.model, self.data, self.rng, self.command = model, mujoco.MjData(model), rng, command
+        self.period, self.latency, self.window = (
+            round(seconds / model.opt.timestep) for seconds in (dt, config.latency, config.velocity_window)
+        )
+        if abs(self.period * model.opt.timestep - dt) > 1e-9:
+            raise SimrealError(f"The twin steps in whole milliseconds, and the controller's dt is {dt:g} s.")
+
+        joints = [model.joint(index) for index in range(model.njnt) if model.jnt_type[index] in _ONE_AXIS]
+        names = [joint.name or f"#{joint.id}" for joint in joints]
+        self.columns = np.array([joint.qposadr[0] for joint in joints], dtype=int)
+        self.ticks = np.array([_tick(config.ticks, name) for name in names])
+        free = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
+        self.base = model.joint(free[0]) if len(free) else None
+        self.sensors = [model.sensor(index) for index in range(model.nsensor) if model.sensor(index).name]
+
+        self.inputs = {
+            sensor.name: list("xyz") if sensor.dim[0] == 3 else [str(axis) for axis in range(sensor.dim[0])]
+            for sensor in self.sensors
+        }
+        self.inputs |= {"joint_pos": names, "joint_vel": names}
+        self.truths = {"true_pos": names}
+        if self.base is not None:
+            self.inputs |= {"gyro": list("xyz"), "orientation": list("wxyz")}
+            self.truths["true_base"] = _BASE_TRUTH
+        if command is not None:
+            self.inputs["command"] = ["forward", "left", "yaw"]
+        self.outputs = _output_names(model)
+        self._power_up()
+
+    def _power_up(self) -> None:
+        model, data = self.model, self.data
+        home = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home")
+        if home >= 0:
+            mujoco.mj_resetDataKeyframe(model, data, home)
+        servos = model.actuator_biasprm[:, 1] < 0
+        mujoco.mj_forward(model, data)
+        data.ctrl[servos] = data.actuator_length[servos]
+        data.qpos[self.columns] += self.rng.uniform(-0.02, 0.02, len(self.columns))
+        mujoco.mj_forward(model, data)
+        self.counts = deque([self._count()] * (self.window + 1), maxlen=self.window + 1)
+        self.in_flight: deque[tuple[int, np.ndarray]] = deque()
+        self.milliseconds = 0
+
+    def _count(self) -> np.ndarray:
+        return np.rint(self.data.qpos[self.columns] / self.ticks)
+
+    def read(self) -> dict[str, np.ndarray]:
+        if self.sensors:
+            mujoco.mj_forward(self.model, self.data)
+        readings = {sensor.name: self.data.sensor(sensor.id).data.copy() for sensor in self.sensors}
+        readings["joint_pos"] = self.counts[-1] * self.ticks
+        readings["joint_vel"] = (
+            (self.counts[-1] - self.counts[0]) * self.ticks / (self.window * self.model.opt.timestep)
+        )
+        if self.base is not None:
+            base = self.data.joint(self.base.id)
+            readings["gyro"] = base.qvel[3:] + self.rng.normal(0, GYRO_NOISE, 3)
+            readings["orientation"] = base.qpos[3:].copy()
+        if self.command is not None:
+            readings["command"] = self.command
+        return readings
+
+    def write(self, commands: np.ndarray) -> None:
+        self.in_flight.append((self.milliseconds + self.latency, commands))
+        for remaining in reversed(range(self.period)):
+            if self.in_flight and self.in_flight[0][0] <= self.milliseconds:
+                self.data.ctrl[:] = self.in_flight.popleft()[1]
+            mujoco.mj_step(self.model, self.data)
+            self.milliseconds += 1
+            if remaining <= self.window or self.window > self.period:
+                self.counts.append(self._count())
+        if self.data.warning.number[mujoco.mjtWarning.mjWARN_BADQACC]:
+            raise SimrealError("The twin's physics diverged. Check the model's gains and inertias.")
+
+    def truth(self) -> dict[str, np.ndarray]:
+        """What an observer of the robot would measure. It is logged and scored, and never shown to the controller."""
+        truth = {"true_pos": self.data.qpos[self.columns]}
+        if self.base is not None:
+            base, rotation = self.data.joint(self.base.id), np.empty(9)
+            mujoco.mju_quat2Mat(rotation, base.qpos[3:])
+            forward, left, _ = base.qvel[:3] @ rotation.reshape(3, 3)
+            bodies = self.model.geom_bodyid[self.data.contact.geom]
+            touching = (
+                (bodies == self.model.jnt_bodyid[self.base.id]).any(1) & (self.model.body_weldid[bodies] == 0).any(1)
+            ).any()
+            truth["true_base"] = np.array([forward, left, base.qvel[5], base.qpos[2], rotation[8], touching])
+        return truth
+
+
+def _tick(ticks: dict[str, float], joint: str) -> float:
+    matching = [tick for pattern, tick in ticks.items() if fnmatchcase(joint, pattern)]
+    if joint not in ticks and not matching:
+        raise SimrealError(f"twin.ticks gives no resolution for the joint '{joint}'. Add it, or \"*\".")
+    return ticks.get(joint) or matching[-1]
+
+
+def _output_names(model: mujoco.MjModel) -> list[str]:
+    """By joint, unless two actuators share one."""
+    actuators = [model.actuator(index) for index in range(model.nactuator)]
+    own = [actuator.name or f"#{actuator.id}" for actuator in actuators]
+    names = [
+        model.joint(actuator.trnid[0]).name if actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT else name
+        for actuator, name in zip(actuators, own, strict=True)
+    ]
+    return names if len(set(names)) == len(names) else own

@@ -1,0 +1,55 @@
+"""Making a robot that is not the nominal one. This edits the spec and compiles it, which training never does."""
+
+import mujoco
+import numpy as np
+
+from simreal.twins.config import TwinConfig
+
+TIMESTEP = 0.001
+
+
+def build_variant(
+    nominal: mujoco.MjSpec, config: TwinConfig, gains: dict[str, tuple[float, float]], rng: np.random.Generator
+) -> mujoco.MjModel:
+    """Every mass, motor, damping, friction and armature is off by its own amount. `gains` is (kp, kd) by joint."""
+
+    def off_nominal() -> float:
+        return 1 + rng.choice([-1, 1]) * rng.uniform(*config.off_nominal)
+
+    spec = nominal.copy()
+    compiled = spec.compile()
+    spec.option.timestep = TIMESTEP
+    spec.option.solver, spec.option.iterations = mujoco.mjtSolver.mjSOL_NEWTON, 100
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.compiler.inertiafromgeom, spec.compiler.settotalmass = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE, -1
+
+    for index, body in enumerate(spec.bodies[1:], start=1):
+        factor = off_nominal()
+        body.explicitinertial, body.fullinertia = True, [np.nan, 0, 0, 0, 0, 0]
+        body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+        body.ipos, body.iquat = compiled.body_ipos[index], compiled.body_iquat[index]
+        body.mass, body.inertia = factor * compiled.body_mass[index], factor * compiled.body_inertia[index]
+    for joint in spec.joints:
+        joint.damping *= off_nominal()
+        joint.frictionloss *= off_nominal()
+        joint.armature *= off_nominal()
+    grip = off_nominal()
+    for surface in (*spec.geoms, *spec.pairs):
+        surface.friction *= grip
+    for geom in spec.geoms if config.collide_all else ():
+        geom.contype = geom.conaffinity = 1
+    for actuator in spec.actuators:
+        if actuator.target in gains:
+            kp, kd = gains[actuator.target]
+            actuator.gainprm[0], actuator.biasprm[1], actuator.biasprm[2] = kp, -kp, -kd
+        _scale_motor(actuator, off_nominal())
+    return spec.compile()
+
+
+def _scale_motor(actuator: mujoco.MjsActuator, factor: float) -> None:
+    if actuator.gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR:
+        actuator.gainprm[0] /= factor  # its resistance
+    else:
+        actuator.gainprm[:3] *= factor
+        actuator.biasprm[:3] *= factor
+    actuator.forcerange *= factor

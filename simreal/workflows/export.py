@@ -1,0 +1,35 @@
+"""`simreal export`."""
+
+from contextlib import closing
+from pathlib import Path
+
+from simreal.exporter.bundle import build_bundle
+from simreal.runtime.manifest import MANIFEST_FILE, POLICY_FILE
+from simreal.settings import checked
+from simreal.sim.model import copy_model
+from simreal.storage import output_folder, refuse_taken
+from simreal.tasks.base import TaskConfig
+from simreal.workflows.run_folder import load_policy, read_setup
+from simreal.workflows.setup import as_path
+
+
+@checked
+def export(run: str | Path, *, out: str | Path | None = None) -> Path:
+    """Write a run's policy as a bundle, checked against the trainer, and return the bundle's folder.
+
+    run: a folder that `train` wrote.
+    out: the bundle's folder. By default, a fresh one under runs/.
+    """
+    refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE))
+    setup = read_setup(Path(run))
+    policy = load_policy(Path(run), setup)
+    with closing(setup.environment(1, seed=0)) as environment:
+        bundle = build_bundle(environment, policy)
+
+    folder = output_folder(as_path(out), f"{setup.task.name}-bundle")
+    twin = None
+    if setup.twin and isinstance(setup.task, TaskConfig):
+        model = copy_model(setup.task.model, folder / "twin").relative_to(folder).as_posix()
+        twin = {"model": model, "config": setup.twin.model_dump(mode="json")}
+    bundle.write(folder, {"task": setup.task.name, "twin": twin})
+    return folder

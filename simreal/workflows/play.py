@@ -1,0 +1,79 @@
+"""`simreal play`."""
+
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium
+import numpy as np
+from pydantic import Field
+from torch import nn
+
+from simreal.errors import SimrealError, one_line
+from simreal.evaluation.episodes import run_episodes
+from simreal.evaluation.video import check_video_path, write_frames, write_video
+from simreal.evaluation.viewer import live_view, require_display
+from simreal.randomization.table import dump_table, resolve_table
+from simreal.settings import Choice, Seed, checked
+from simreal.tasks.environment import TaskEnvironment
+from simreal.tasks.foreign import GymConfig, GymEnvironment
+from simreal.workflows.run_folder import load_policy, read_setup
+from simreal.workflows.setup import as_path
+
+
+@checked
+def play(
+    run: str | Path,
+    *,
+    video: str | Path | None = None,
+    episodes: Annotated[int, Field(ge=1, le=100)] | None = None,
+    randomization: Choice | None = None,
+    seed: Seed = 0,
+) -> Path | None:
+    """Watch a run's policy in MuJoCo's viewer, or record it. Returns the video's path, if there is one.
+
+    run: a folder that `train` wrote.
+    video: a .mp4 or .gif file to write instead of opening a window. It needs no display.
+    episodes: how many to show. By default one in a video, and in a window until it is closed.
+    randomization: none, a preset's name, or a YAML file. By default, the run's own.
+    seed: the seed of the domains and the starts.
+    """
+    path = as_path(video)
+    setup = read_setup(Path(run))
+    if path is None:
+        require_display()
+    else:
+        check_video_path(path)
+    policy = load_policy(Path(run), setup)
+    setup = replace(setup, randomization=resolve_table(randomization, dump_table(setup.randomization)))
+    if isinstance(setup.task, GymConfig):
+        with closing(GymEnvironment(setup.task, setup.randomization, 1, seed, "rgb_array" if path else "human")) as gym:
+            _play_gym(gym, policy, path, episodes or 1)
+        return path
+
+    environment = setup.environment(1, seed)
+    assert isinstance(environment, TaskEnvironment)
+    if path is None:
+        with live_view(environment.worlds, setup.task.dt) as show:
+            for _ in range(episodes) if episodes else count():
+                run_episodes(environment, policy, show)
+        return None
+    poses: list[np.ndarray] = []
+    for _ in range(episodes or 1):
+        run_episodes(environment, policy, lambda: poses.append(environment.worlds.batch.qpos[0].copy()))
+    write_video(path, setup.task.model, np.array(poses), setup.task.dt)
+    return path
+
+
+def _play_gym(environment: GymEnvironment, policy: nn.Module, path: Path | None, episodes: int) -> None:
+    """A Gymnasium environment draws itself."""
+    frames: list[Any] = []
+    try:
+        for _ in range(episodes):
+            run_episodes(environment, policy, lambda: path and frames.append(environment.envs.envs[0].render()))
+    except (gymnasium.error.Error, NotImplementedError) as error:
+        raise SimrealError(f"The environment cannot draw itself: {one_line(error)}.") from None
+    if path is not None:
+        write_frames(path, frames, 1 / environment.interface.dt)
