@@ -9,7 +9,7 @@ task:
   pendulum: pole
   carrier: cart
   carrier_limit: 0.357  # 5 cm short of the rail's ends
-  reward: {height: 0.3, energy: 0.5, balance: 1.0, off_centre: -0.2, effort: -0.03, action_change: -0.05}
+  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, effort: -0.03, action_change: -0.05}
 randomization: cartpole
 twin:
   seconds: 8

@@ -8,7 +8,7 @@ task:
   pendulum: pendulum
   carrier: arm
   carrier_limit: 2.007  # 115 degrees
-  reward: {height: 0.3, energy: 0.5, balance: 1.0, off_centre: -0.2, effort: -0.03, action_change: -0.05}
+  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, effort: -0.03, action_change: -0.05}
 randomization: furuta
 twin:
   seconds: 6

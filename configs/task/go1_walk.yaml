@@ -6,16 +6,17 @@ task:
   seconds: 10
   sensors: [joint_pos, joint_vel, gyro, orientation]
   observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, clock]
-  clock_hz: 2.2
+  clock_hz: 2.5
+  mirror: {swap: {FR: FL, RR: RL}, negate: ["*_hip_joint"]}
   action_scale: 0.8
   feet: {FR_foot: 0.0, FL_foot: 0.5, RR_foot: 0.5, RL_foot: 0.0}
-  swing_height: 0.07
-  body_height: 0.3
+  swing_height: 0.06
+  body_height: 0.28
   max_command: [1.0, 0.5, 1.0]
   reward:
     velocity: 1.5
     yaw_rate: 0.75
-    gait: 1.0
+    gait: 4.0
     tilt: -5.0
     height: -20.0
     bounce: -0.5
@@ -36,4 +37,4 @@ tuned:
   ppo:
     steps: 1_500_000
     worlds: 256
-    algo: {horizon: 24, gamma: 0.96, lam: 0.9, lr: 2e-3, hidden: [128, 128], initial_std: 0.2}
+    algo: {horizon: 24, gamma: 0.95, lam: 0.9, lr: 1e-3, final_share: 0.3, hidden: [128, 128], initial_std: 0.2, symmetric: true}

@@ -17,7 +17,7 @@ OPSET = 18
 OPERATORS = frozenset(
     {
         *("Add", "Sub", "Mul", "Min", "Max", "Clip", "Floor", "Equal", "Cast", "ArgMax"),
-        *("Gemm", "MatMul", "Elu", "Relu", "Sigmoid", "Tanh", "Sin", "Cos"),
+        *("Gemm", "MatMul", "Elu", "Relu", "Tanh", "Sin", "Cos"),
         *("Concat", "Slice", "Reshape", "Identity"),
     }
 )

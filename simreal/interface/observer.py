@@ -39,7 +39,7 @@ class Observer(nn.Module):
         if interface.clock_hz:
             self.memory_sizes["phase"] = 1
         readings = {name: torch.zeros(1, len(elements), dtype=dtype) for name, elements in interface.inputs.items()}
-        self.frame_size = self._frame(readings, self.fresh_memory(1)).shape[1]
+        self.frame_size = self.frame(readings, self.fresh_memory(1)).shape[1]
         self.size = self.frame_size * interface.history
         if interface.history > 1:
             self.memory_sizes |= {"past_frames": self.size - self.frame_size, "started": 1}
@@ -49,7 +49,7 @@ class Observer(nn.Module):
 
     def observe(self, readings: Tensors, memory: Tensors) -> tuple[Tensor, Tensors]:
         """History is laid out frame by frame, oldest first. An episode's first frame stands in for its past."""
-        frame = self._frame(readings, memory)
+        frame = self.frame(readings, memory)
         if self.interface.history == 1:
             return frame, memory
         stand_in = torch.cat([frame] * (self.interface.history - 1), 1)
@@ -69,7 +69,7 @@ class Observer(nn.Module):
             memory["phase"] = phase - phase.floor()
         return torch.minimum(torch.maximum(self.home + self.scale * action, self.lower), self.upper), memory
 
-    def _frame(self, readings: Tensors, memory: Tensors) -> Tensor:
+    def frame(self, readings: Tensors, memory: Tensors) -> Tensor:
         return torch.cat([term(readings, memory) for term in self.terms], 1)
 
 

@@ -34,6 +34,14 @@ class Outputs:
 
 
 @dataclass(frozen=True)
+class Mirror:
+    swap: dict[str, str] = field(default_factory=dict)
+    """Parts of joint names that trade places in a mirror, such as {"FR": "FL"}."""
+    negate: list[str] = field(default_factory=list)
+    """Patterns of the joints whose direction a mirror reverses."""
+
+
+@dataclass(frozen=True)
 class Interface:
     dt: float
     inputs: dict[str, list[str]]
@@ -43,6 +51,7 @@ class Interface:
     """What the actor sees of the readings, in order."""
     history: int = 1
     clock_hz: float = 0.0
+    mirror: Mirror | None = None
     external: list[str] = field(default_factory=list)
     """The inputs that come from something other than the robot's own sensors."""
     categories: dict[str, range] = field(default_factory=dict)

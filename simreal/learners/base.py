@@ -17,7 +17,7 @@ class LearnerConfig(Settings):
 
 
 class Learner(Protocol):
-    """Built as `Learner(config, view, outputs, seed)`, where `view` is a sample of the environment's."""
+    """Built as `Learner(config, view, observer, seed)`, where `view` is a sample of the environment's."""
 
     @property
     def policy(self) -> nn.Module:

@@ -10,8 +10,8 @@ from torch.distributions import kl_divergence
 
 from simreal.experience.returns import gae
 from simreal.experience.step_sequence import StepSequence
-from simreal.interface.observer import Tensors
-from simreal.interface.spec import Outputs
+from simreal.interface.mirror import find_reflection
+from simreal.interface.observer import Observer, Tensors
 from simreal.learners.base import LearnerConfig
 from simreal.learners.schedules import adapt_to_kl, linear
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
@@ -40,9 +40,11 @@ class PPOConfig(LearnerConfig):
     max_grad_norm: PositiveFloat = 1.0
     hidden: Layers = Field([64, 64])
     critic_hidden: Layers | None = None
-    activation: Activation = "elu"
+    activation: Activation = "relu"
     initial_std: PositiveFloat = 0.5
     state_dependent_std: bool = False
+    symmetric: bool = False
+    """Make the actor obey the task's left-right symmetry."""
     critic_sees: list[Literal["observation", "privileged", "domain"]] = Field(
         ["observation", "privileged"], min_length=1
     )
@@ -58,16 +60,17 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 class PPO:
     Config = PPOConfig
 
-    def __init__(self, config: PPOConfig, view: Tensors, outputs: Outputs, seed: int) -> None:
+    def __init__(self, config: PPOConfig, view: Tensors, observer: Observer, seed: int) -> None:
         self.config = config
         self.generator = torch.Generator().manual_seed(seed)
-        worlds, inputs = view["observation"].shape
+        (worlds, inputs), outputs = view["observation"].shape, observer.interface.outputs
         exploration = (
             CategoricalExploration(outputs.choices)
             if outputs.choices
             else GaussianExploration(len(outputs.names), config.initial_std, config.state_dependent_std)
         )
-        self.policy = Policy(inputs, config.hidden, config.activation, exploration, self.generator)
+        reflection = find_reflection(observer) if config.symmetric else None
+        self.policy = Policy(inputs, config.hidden, config.activation, exploration, self.generator, reflection)
         critic_inputs = sum(view[name].shape[1] for name in config.critic_sees)
         self.critic = Critic(critic_inputs, config.critic_hidden or config.hidden, config.activation, self.generator)
         self.reward_normalizer = RewardNormalizer(worlds, config.gamma)

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from simreal.interface.mirror import Reflection
 from simreal.networks.exploration import CategoricalExploration, GaussianExploration
 from simreal.networks.normalizer import Normalizer
 
-Activation = Literal["elu", "relu", "silu", "tanh"]
-_ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
+Activation = Literal["elu", "relu", "tanh"]
+_ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
 
 
 def mlp(sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator) -> nn.Sequential:
@@ -25,7 +26,14 @@ def mlp(sizes: list[int], activation: Activation, output_gain: float, generator:
 
 
 class Policy(nn.Module):
-    """Called, it gives the action that is evaluated and deployed: the most likely one."""
+    """Called, it gives the action that is evaluated and deployed: the most likely one.
+
+    Given a reflection, it averages its answer with the mirror image of its answer to the mirrored observation.
+    Then it cannot limp, and what one side learns the other knows.
+    """
+
+    mirror_input: Tensor | None
+    mirror_output: Tensor
 
     def __init__(
         self,
@@ -34,20 +42,32 @@ class Policy(nn.Module):
         activation: Activation,
         exploration: GaussianExploration | CategoricalExploration,
         generator: torch.Generator,
+        reflection: Reflection | None = None,
     ) -> None:
         super().__init__()
         self.normalizer = Normalizer(inputs)
         self.network = mlp([inputs, *hidden, exploration.inputs], activation, 0.01, generator)
         self.exploration = exploration
+        self.register_buffer("mirror_input", reflection and reflection.observation)
+        if reflection:
+            action = reflection.action  # after the means there may be scales, which trade places but keep their sign
+            blocks = [action, action.abs()][: exploration.inputs // len(action)]
+            self.register_buffer("mirror_output", torch.block_diag(*blocks))
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.exploration.mode(self.network(self.normalizer(observation)))
+        return self.exploration.mode(self._output(observation))
 
     def distribution(self, observation: Tensor) -> Distribution:
-        return self.exploration.distribution(self.network(self.normalizer(observation)))
+        return self.exploration.distribution(self._output(observation))
 
     def sample(self, observation: Tensor, generator: torch.Generator) -> Tensor:
-        return self.exploration.sample(self.network(self.normalizer(observation)), generator)
+        return self.exploration.sample(self._output(observation), generator)
+
+    def _output(self, observation: Tensor) -> Tensor:
+        if self.mirror_input is None:
+            return self.network(self.normalizer(observation))
+        both = self.network(self.normalizer(torch.cat([observation, observation @ self.mirror_input])))
+        return 0.5 * (both[: len(observation)] + both[len(observation) :] @ self.mirror_output)
 
 
 class Critic(nn.Module):

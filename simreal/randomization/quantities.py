@@ -24,7 +24,9 @@ _SIZE_AXES = {
 }
 _OWNERS = {
     **{kind: kind for kind in ("body", "geom", "site", "actuator", "sensor", "tendon", "pair", "light")},
-    "jnt": "joint", "cam": "camera", "eq": "equality",
+    "jnt": "joint",
+    "cam": "camera",
+    "eq": "equality",
 }
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,6 +16,8 @@ _FOLDER_ATTRIBUTES = ("meshdir", "texturedir", "assetdir")
 def load_spec(path: Path) -> mujoco.MjSpec:
     if not path.is_file():
         raise SimrealError(f"The model {path} does not exist. Check task.model.")
+    # Gymnasium's models use it, and their users can do nothing about that.
+    warnings.filterwarnings("ignore", "compiler attribute 'settotalmass' is deprecated")
     try:
         spec = mujoco.MjSpec.from_file(str(path))
         spec.compile()

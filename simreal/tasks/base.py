@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from simreal.interface.spec import OutputKind
+from simreal.interface.spec import Mirror, OutputKind
 from simreal.settings import Settings
 from simreal.sim.worlds import Worlds
 
@@ -33,6 +33,8 @@ class TaskConfig(Settings):
     observation: list[str] = Field(min_length=1)
     history: History = 1
     clock_hz: float = Field(0.0, ge=0)
+    mirror: Mirror | None = None
+    """The robot's left-right symmetry, if it and the task have one."""
     action_scale: PositiveFloat | None = None
     """The output at action 1, less the output at action 0. By default, half of each control range."""
     output: OutputKind | None = None

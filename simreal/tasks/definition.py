@@ -121,7 +121,7 @@ def _load_class(reference: str, folder: Path) -> Any:
 def _import_file(path: Path) -> Any:
     """Import under a new name each time, so that a run's copy is never mistaken for the user's original."""
     spec = importlib.util.spec_from_file_location(
-        f"simreal_task_{next(_imports)}", path, submodule_search_locations=[str(path.parent)]
+        f"simreal_task_{next(_imports)}", path, submodule_search_locations=[str(path.parent.resolve())]
     )
     if not path.is_file() or spec is None or spec.loader is None:
         raise SimrealError(f"The task's code, {path}, does not exist. Check `class` in its YAML file.")

@@ -41,12 +41,12 @@ class TaskEnvironment(Environment):
             terms=config.observation,
             history=config.history,
             clock_hz=config.clock_hz,
+            mirror=config.mirror,
             external=[*config.external, *supplied],
         )
-        super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps)
-
         self.binding = bind_table(table, spec, sensors)
         self.worlds = Worlds(spec, worlds)
+        super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps)
         self.randomizer = Randomizer(self.binding.parameters, self.worlds, config.dt)
         self.sensors = Sensors(self.worlds, self.binding.sensors, task_class.dtype)
         self.to_control = _control_for_output(self.worlds, sensors)

@@ -88,12 +88,12 @@ class Walk(Task):
         walking = self.command.abs().amax(1, keepdim=True) > 0.05
         phase = memory["phase"] + (config.clock_hz * config.dt - self.swing_start)
         lift = (2 * math.pi * phase).sin().clamp(min=0) * walking
-        gait_error = (self.foot_height / config.swing_height - lift).square().sum(1)
+        gait_error = (self.foot_height / config.swing_height - lift).abs()
 
         terms = {
             "velocity": (-5 * squared_error[:, :2].sum(1)).exp(),
             "yaw_rate": (-3 * squared_error[:, 2]).exp(),
-            "gait": (-gait_error).exp(),
+            "gait": 1 - gait_error.mean(1),
             "tilt": up[:, :2].square().sum(1),
             "height": (qpos[:, 2] - config.body_height).square(),
             "bounce": velocity[:, 2].square(),

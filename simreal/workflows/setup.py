@@ -46,7 +46,7 @@ class Setup:
         return self.definition.build(self.task, self.randomization, worlds, seed, training)
 
     def learner(self, environment: Environment, view: Tensors) -> Learner:
-        return learner_class(self.algo.name)(self.algo, view, environment.interface.outputs, self.training.seed)
+        return learner_class(self.algo.name)(self.algo, view, environment.observer, self.training.seed)
 
     def as_dict(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,46 @@
+import gymnasium as gym
+import pytest
+from helpers import TINY, Counting
+from hypothesis import settings
+
+import simreal
+from simreal.cli.main import run
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+gym.register("Counting-v0", Counting)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process, and returns its status, output and errors."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def furuta_run(tmp_path_factory):
+    """Barely trained. Copy it before changing it."""
+    return simreal.train("furuta", **TINY, out=tmp_path_factory.mktemp("furuta") / "run")
+
+
+@pytest.fixture(scope="session")
+def furuta_bundle(furuta_run):
+    return simreal.export(furuta_run, out=furuta_run.parent / "bundle")
+
+
+@pytest.fixture(scope="session")
+def go1_bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("go1")
+    return simreal.export(simreal.train("go1_walk", **TINY, out=folder / "run"), out=folder / "bundle")

@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from simreal import Task, TaskConfig
+from simreal.randomization.table import parse_table
+from simreal.tasks.environment import TaskEnvironment
+from simreal.training.checkpoints import load_checkpoint
+from simreal.workflows.setup import resolve
+
+TINY = {"steps": 256, "worlds": 8, "algo": {"horizon": 16, "minibatches": 2, "epochs": 2}, "quiet": True}
+
+# Three driven joints with distinct gains, their actuators listed in reverse, and a passive joint in between.
+ARM = """
+<mujoco>
+  <compiler angle="radian"/>
+  <option timestep="0.005" integrator="implicitfast" gravity="0 0 0"/>
+  <default><geom type="capsule" size="0.02" fromto="0 0 0 0.2 0 0" contype="0" conaffinity="0"/>
+    <joint damping="0.05" armature="0.01"/><position ctrlrange="-2 2"/></default>
+  <worldbody>
+    <body name="first"><joint name="a"/><geom/></body>
+    <body name="second" pos="0 1 0"><joint name="loose"/><geom/></body>
+    <body name="third" pos="0 2 0"><joint name="b"/><geom/></body>
+    <body name="fourth" pos="0 3 0"><joint name="c"/><geom/><site name="tip"/></body>
+  </worldbody>
+  <actuator>
+    <position name="motor_c" joint="c" kp="30" kv="1.3"/>
+    <position name="motor_b" joint="b" kp="20" kv="1.2"/>
+    <position name="motor_a" joint="a" kp="10" kv="1.1"/>
+  </actuator>
+  <sensor><velocimeter name="tip_velocity" site="tip"/><accelerometer name="tip_acceleration" site="tip"/></sensor>
+  <keyframe><key name="home" qpos="0.123456789 0 0.2 0.3"/></keyframe>
+</mujoco>
+"""
+
+TASK_CODE = """
+from simreal import Task
+
+
+class Hold(Task):
+    def reset(self, ids):
+        self.worlds.qpos[ids] += self.uniform(-0.1, 0.1, len(ids), self.model.nq)
+
+    def step(self, action, memory):
+        return {"near": -self.worlds.qpos.square().sum(1)}
+"""
+
+
+class Idle(Task):
+    def reset(self, ids):
+        pass
+
+    def step(self, action, memory):
+        return {"nothing": torch.zeros(self.worlds.count)}
+
+
+def environment_of(xml, rows=None, worlds=1, **settings):
+    """A model with no task to speak of, under a randomization table."""
+    Path("model.xml").write_text(xml)
+    defaults = {"dt": 0.005, "seconds": 100, "observation": ["last_action"], "reward": {"nothing": 1}}
+    config = TaskConfig(name="idle", model="model.xml", **defaults | settings)
+    environment = TaskEnvironment(Idle, config, parse_table(rows or {}), worlds, seed=0, training=False)
+    environment.reset_all()
+    return environment
+
+
+def shipped(task, worlds, randomization=None, seed=0):
+    return resolve(task, randomization=randomization).environment(worlds, seed)
+
+
+def fixed(quantity, value, **more):
+    return {"quantity": quantity, "range": [value, value], **more}
+
+
+def hold(environment, steps, action=0.0):
+    """The poses, [steps, worlds, nq], under a constant action."""
+    actions = torch.zeros(environment.num_worlds, len(environment.interface.outputs.names)) + torch.as_tensor(action)
+    poses = []
+    for _ in range(steps):
+        environment.step(actions)
+        poses.append(environment.worlds.qpos.clone())
+    return torch.stack(poses)
+
+
+def write_task_folder(folder, xml=ARM, more=""):
+    folder.mkdir(parents=True)
+    (folder / "arm.xml").write_text(xml)
+    (folder / "task.py").write_text(TASK_CODE)
+    (folder / "task.yaml").write_text(
+        "class: task.py:Hold\n"
+        "task: {model: arm.xml, dt: 0.02, seconds: 1, observation: [joint_pos, joint_vel], reward: {near: 1}}\n"
+        "twin: {seconds: 1}\n" + more
+    )
+    return folder
+
+
+def learned_state(run):
+    """Everything in a run's checkpoint but the time that it took."""
+    return {key: value for key, value in load_checkpoint(Path(run)).items() if key != "seconds"}
+
+
+def same(first, second):
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
+    if isinstance(first, list | tuple):
+        return len(first) == len(second) and all(map(same, first, second))
+    return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second
+
+
+class Counting(gym.Env):
+    """Pays 1 a step. Episodes last 3 steps and truly end, or 5 and run out of time, by turns; each shows its id."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, blank=False):
+        self.blank, self.episode = blank, -1
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.time = self.episode + 1, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.time += 1
+        ends = not self.blank and self.episode % 2 == 0 and self.time == 3
+        return self.observe(), 1.0, ends, self.time == 5, {}
+
+    def observe(self):
+        return np.array([0, 0] if self.blank else [self.episode, self.time], np.float32)
