@@ -72,8 +72,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 def _keys_at(cls: type[BaseModel], path: list[str]) -> list[str]:
     for part in path:
         annotation = cls.model_fields[part].annotation if part in cls.model_fields else None
-        nested = [kind for kind in (annotation, *get_args(annotation)) if hasattr(kind, "model_fields")]
-        cls = nested[0] if nested and nested[0] else cls
+        kinds: tuple[Any, ...] = (annotation, *get_args(annotation))
+        cls = next((kind for kind in kinds if hasattr(kind, "model_fields")), cls)
     return [field.alias or name for name, field in cls.model_fields.items()]
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import simreal
 from simreal import Controller, compute_action_statistics
 from simreal.experience.collector import Collector
+from simreal.interface.mirror import find_reflection
 from simreal.learners.ppo import PPO, PPOConfig, clipped_surrogate
 from simreal.learners.schedules import adapt_to_kl
 from simreal.networks.normalizer import Normalizer, RewardNormalizer
@@ -142,7 +143,13 @@ class Matching(gym.Env):
     def step(self, action):
         assert action in self.action_space
         error = abs(np.ravel(action["x"] if isinstance(action, dict) else action)[0] - self.answer)
-        return dict(self.shown, level=self.shown["level"].copy()), -float(error), True, False, {"is_success": error < 0.3}
+        return (
+            dict(self.shown, level=self.shown["level"].copy()),
+            -float(error),
+            True,
+            False,
+            {"is_success": error < 0.3},
+        )
 
 
 gym.register("Matching-v0", Matching)
@@ -167,3 +174,12 @@ def test_the_demo_swings_the_furuta_pendulum_up_on_its_twins(cli, tmp_path):
     assert simreal.deploy("demo/bundle", robot="twin")["success_rate"] >= 0.9
     assert (tmp_path / "demo" / "twin" / "twin.png").stat().st_size > 10_000
     assert read_metrics(tmp_path / "demo")[-1]["critic/explained_variance"] > 0.5
+
+
+def test_a_symmetric_policy_answers_a_mirror_image_with_a_mirror_image():
+    learner, collector = learner_on("go1_walk", symmetric=True, state_dependent_std=True)
+    iterate(learner, collector)
+    observation, reflection = collector.view["observation"], find_reflection(collector.environment.observer)
+    action = learner.policy(observation)
+    assert action.abs().max() > 0.01
+    assert torch.allclose(learner.policy(observation @ reflection.observation), action @ reflection.action, atol=1e-6)

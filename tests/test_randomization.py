@@ -15,7 +15,8 @@ ACTUATOR = """<actuator><motor joint="rotor" ctrlrange="-1 1"/></actuator>"""
 
 
 def scene(bodies, option="", more=""):
-    return f"""<mujoco><option timestep="0.005" {option}/><worldbody>{bodies}{MOTOR}</worldbody>{ACTUATOR}{more}</mujoco>"""
+    return f"""<mujoco><option timestep="0.005" {option}/>
+        <worldbody>{bodies}{MOTOR}</worldbody>{ACTUATOR}{more}</mujoco>"""
 
 
 def slope(box="", more=""):
@@ -26,7 +27,8 @@ def slope(box="", more=""):
 
 PAIR = '<contact><pair geom1="floor" geom2="box" friction="1 1"/></contact>'
 SWING = scene(
-    '<body name="bob" pos="0 0 2"><joint name="bob" axis="0 1 0"/><geom type="box" size=".3 .1 .4" pos=".1 0 -.2"/></body>'
+    '<body name="bob" pos="0 0 2"><joint name="bob" axis="0 1 0"/>'
+    '<geom type="box" size=".3 .1 .4" pos=".1 0 -.2"/></body>'
 )
 
 

@@ -1,6 +1,7 @@
 """One contract for every task, and the rules of each."""
 
 import math
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,7 @@ from helpers import ARM, environment_of, fixed, hold, shipped
 
 import simreal
 from simreal import SimrealError
+from simreal.interface.mirror import find_reflection
 from simreal.interface.rotations import gravity_direction
 
 TASKS = [name for name in simreal.catalog()["tasks"] if name != "gym"]
@@ -154,3 +156,39 @@ def test_reward_weights_scale_their_terms():
         outcomes.append(environment.step(torch.full((1, 1), 0.5)))
     assert [outcome.reward_terms["effort"].item() for outcome in outcomes] == [0.25, 0.75]
     assert (outcomes[1].reward - outcomes[0].reward).item() == pytest.approx(0.5)
+
+
+def test_go1_s_mirror_image_observes_the_mirrored_observation():
+    environment = shipped({"name": "go1_walk", "history": 2, "clock_hz": 2.5}, 2, "none")
+    reflection = find_reflection(environment.observer)
+    environment.reset_all()
+    worlds, flip = environment.worlds, torch.tensor([1, -1, 1])
+    worlds.parameter("body_ipos")[:, 4], worlds.parameter("body_iquat")[:, 4:8] = 0, [1, 0, 0, 0]  # a centred trunk
+    worlds.batch.set_const()
+    worlds.qpos[1, 7:] = worlds.qpos[0, 7:] @ reflection.action.double()
+    environment.task.command[:] = torch.tensor([[0.3, 0.2, 0.5], [0.3, -0.2, -0.5]])
+    environment.memory["phase"][1] = 0.5
+    for action in 0.3 * torch.randn(6, 12, generator=torch.Generator().manual_seed(0)):
+        observation = environment.step(torch.stack([action, action @ reflection.action])).view["observation"]
+    assert worlds.qpos[0, 1].abs() > 1e-3 and torch.allclose(worlds.qpos[0, :3] * flip, worlds.qpos[1, :3], atol=1e-3)
+    assert torch.allclose(observation[0] @ reflection.observation, observation[1], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"mirror": None}, "declares no symmetry"),
+        ({"mirror": {"negate": []}}, "home pose"),
+        ({"mirror": {"swap": {"FR": "XX"}}}, "not there"),
+        ({"observation": ["joint_pos.FR_hip_joint"]}, "not symmetric"),
+    ],
+)
+def test_a_false_symmetry_is_refused(change, message):
+    with pytest.raises(SimrealError, match=message):
+        find_reflection(shipped({"name": "go1_walk", **change}, 1).observer)
+
+
+def test_the_manual_s_example_task_passes_its_check_and_learns():
+    example = Path(__file__).parents[1] / "docs" / "example"
+    assert not simreal.check(example).problems
+    assert simreal.evaluate(simreal.train(example, quiet=True))["success_rate"] > 0.9

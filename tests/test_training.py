@@ -31,7 +31,7 @@ def untimed_metrics(run):
 
 
 def after_update(monkeypatch, number, action):
-    iterate = Trainer._iterate
+    iterate = Trainer.iterate
 
     def iterate_then_act(trainer, share):
         row = iterate(trainer, share)
@@ -39,7 +39,7 @@ def after_update(monkeypatch, number, action):
             action(trainer)
         return row
 
-    monkeypatch.setattr(Trainer, "_iterate", iterate_then_act)
+    monkeypatch.setattr(Trainer, "iterate", iterate_then_act)
 
 
 def test_a_run_holds_what_the_manual_says(furuta_run):

@@ -68,7 +68,7 @@ def _encode(path: Path, frames: Iterable[np.ndarray], per_second: float) -> None
     options: dict = {"duration": 1000 / per_second, "loop": 0} if gif else {"fps": per_second, "macro_block_size": 2}
     with imageio.get_writer(path, **options) as writer:
         for frame in frames:
-            writer.append_data(frame)  # type: ignore[attr-defined]
+            writer.append_data(frame)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from typing import Any
 
 import onnx
 import torch
@@ -61,7 +62,8 @@ def trace(step: ControlStep) -> bytes:
     assert program is not None
     model = program.model_proto
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]  # stack traces, with the paths of the machine that exported
     for operator in {node.op_type for node in graph.node} - OPERATORS:
         raise SimrealError(f"The policy needs the ONNX operator {operator}, which a bundle may not use.")

@@ -41,7 +41,10 @@ def find_reflection(observer: Observer) -> Reflection:
             mirrored[name] = readings[name] * torch.tensor(_SIGNS[name])
         else:
             raise SimrealError(f"There is no rule for mirroring the reading '{name}'. Set algo.symmetric=false.")
-    last_action, phase = torch.randn(_PROBES, len(action), generator=generator), torch.rand(_PROBES, 1, generator=generator)
+    last_action, phase = (
+        torch.randn(_PROBES, len(action), generator=generator),
+        torch.rand(_PROBES, 1, generator=generator),
+    )
     frame = observer.frame(readings, {"last_action": last_action, "phase": phase})
     # The other side's legs do the same half a cycle later.
     mirrored_frame = observer.frame(mirrored, {"last_action": last_action @ action, "phase": phase + 0.5})

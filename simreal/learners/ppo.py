@@ -38,7 +38,7 @@ class PPOConfig(LearnerConfig):
     value_weight: NonNegativeFloat = 0.5
     entropy_weight: NonNegativeFloat = 0.0
     max_grad_norm: PositiveFloat = 1.0
-    hidden: Layers = Field([64, 64])
+    hidden: Layers = Field(default=[64, 64])
     critic_hidden: Layers | None = None
     activation: Activation = "relu"
     initial_std: PositiveFloat = 0.5
@@ -46,7 +46,7 @@ class PPOConfig(LearnerConfig):
     symmetric: bool = False
     """Make the actor obey the task's left-right symmetry."""
     critic_sees: list[Literal["observation", "privileged", "domain"]] = Field(
-        ["observation", "privileged"], min_length=1
+        default=["observation", "privileged"], min_length=1
     )
     normalize_observations: bool = True
     normalize_rewards: bool = True

@@ -19,8 +19,11 @@ def mlp(sizes: list[int], activation: Activation, output_gain: float, generator:
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(pairwise(sizes), start=2):
         linear = nn.Linear(inputs, outputs)
-        nn.init.orthogonal_(linear.weight, output_gain if index == len(sizes) else 1.0, generator=generator)
-        nn.init.zeros_(linear.bias)
+        is_output = index == len(sizes)
+        nn.init.orthogonal_(linear.weight, output_gain if is_output else 1.0, generator=generator)
+        # With no bias, a ReLU has no gradient at a constant input, which the normalizer turns into zero.
+        spread = 0.0 if is_output else inputs**-0.5
+        nn.init.uniform_(linear.bias, -spread, spread, generator=generator)
         layers += [linear, _ACTIVATIONS[activation]()]
     return nn.Sequential(*layers[:-1])
 

@@ -89,7 +89,7 @@ def _surfaces(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
     for i, name in enumerate(names(model, "geom")):
         pairs = np.flatnonzero((model.pair_geom1 == i) | (model.pair_geom2 == i))
         if len(pairs) or model.geom_contype[i] or model.geom_conaffinity[i]:
-            links = [Link("pair_friction", _row(pair, 5)[:2], "same") for pair in pairs]
+            links = [Link("pair_friction", _row(pair, 5)[:2], "same") for pair in pairs.tolist()]
             elements.append(Element(name, [3 * i], links))
     return elements
 

@@ -24,15 +24,15 @@ class TaskConfig(Settings):
     """Seconds per control step: a whole number of the model's physics steps."""
     seconds: PositiveFloat
     """An episode's time limit."""
-    sensors: list[str] = Field(["joint_pos", "joint_vel"])
+    sensors: list[str] = Field(default=["joint_pos", "joint_vel"])
     """What the real robot measures: joint_pos, joint_vel, gyro, orientation, and MJCF sensors by name."""
     encoders: list[str] | None = None
     """The joints that have an encoder. By default, every hinge and slide."""
-    external: list[str] = Field([])
+    external: list[str] = Field(default=[])
     """MJCF sensors that a state estimator or motion capture will stand in for."""
     observation: list[str] = Field(min_length=1)
     history: History = 1
-    clock_hz: float = Field(0.0, ge=0)
+    clock_hz: float = Field(default=0.0, ge=0)
     mirror: Mirror | None = None
     """The robot's left-right symmetry, if it and the task have one."""
     action_scale: PositiveFloat | None = None

@@ -29,11 +29,11 @@ class TaskFile(Settings):
     summary: str = ""
     class_: str = Field(alias="class")
     """A shipped task whose class to use, such as `go1_walk`; or `file.py:Name`; or `package.module:Name`."""
-    task: dict[str, Any] = Field({})
+    task: dict[str, Any] = Field(default={})
     randomization: str | dict[str, Any] = "none"
     twin: dict[str, Any] | None = None
     algo: str = "ppo"
-    tuned: dict[str, dict[str, Any]] = Field({})
+    tuned: dict[str, dict[str, Any]] = Field(default={})
     """For each learner, the settings of `train` that suit this task."""
 
 

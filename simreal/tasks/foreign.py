@@ -25,7 +25,7 @@ _UNBOUNDED = 1e30  # finite, so that it can be written to JSON
 class GymConfig(Settings):
     name: str
     id: str
-    kwargs: dict[str, Any] = Field({})
+    kwargs: dict[str, Any] = Field(default={})
     history: History = 1
 
 
@@ -36,7 +36,7 @@ class GymEnvironment(Environment):
     def __init__(self, config: GymConfig, table: Table, worlds: int, seed: int, render_mode: str | None = None) -> None:
         if table:
             raise SimrealError("task=gym cannot be randomized, because its physics is its own. Use randomization=none.")
-        kwargs = config.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        kwargs: dict[str, Any] = config.kwargs | ({"render_mode": render_mode} if render_mode else {})
         try:
             # With auto-reset off, no mode of it can slip a false transition in.
             self.envs = gym.vector.SyncVectorEnv(

@@ -42,7 +42,7 @@ class Trainer:
         started, saved_at, diverged = time.monotonic() - self.seconds, self.seconds, 0.0
         with deferred_stop() as signals:
             while (share := budget.share_used(self.steps, self.seconds)) < 1 and not signals:
-                row = self._iterate(share)
+                row = self.iterate(share)
                 self.seconds = time.monotonic() - started
                 row = {"steps": self.steps, "seconds": self.seconds} | row
                 metrics.write(row)
@@ -58,7 +58,7 @@ class Trainer:
             message = f"Stopped and saved at {self.steps:,} steps. Continue with: simreal train resume={self.run}"
             raise Stopped(message, signals[0])
 
-    def _iterate(self, share: float) -> dict[str, float]:
+    def iterate(self, share: float) -> dict[str, float]:
         with torch_threads(1):
             steps, scores = self.collector.collect(self.learner.act, self.horizon)
         self.learner.observe(steps)

@@ -14,7 +14,7 @@ class Goal(Settings):
     upright: str | None = None
     upright_degrees: PositiveFloat = 10.0
     hold_seconds: PositiveFloat = 2.0
-    inside: dict[str, PositiveFloat] = Field({})
+    inside: dict[str, PositiveFloat] = Field(default={})
     """Joints that must never get further than this from zero."""
     max_command: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
     settle_seconds: NonNegativeFloat = 1.0
@@ -23,14 +23,14 @@ class Goal(Settings):
 
 
 class TwinConfig(Settings):
-    seconds: float = Field(6.0, gt=0, le=3600)
+    seconds: float = Field(default=6.0, gt=0, le=3600)
     off_nominal: tuple[NonNegativeFloat, NonNegativeFloat] = (0.10, 0.15)
     """Each parameter is this far above or below its nominal value, drawn anew for each episode."""
-    latency: float = Field(0.008, ge=0, le=1)
+    latency: float = Field(default=0.008, ge=0, le=1)
     """From a command to its effect, in seconds."""
-    ticks: dict[str, PositiveFloat] = Field({"*": 0.0015})
+    ticks: dict[str, PositiveFloat] = Field(default={"*": 0.0015})
     """Encoder resolution, by joint name or pattern."""
-    velocity_window: float = Field(0.01, ge=0.001, le=1)
+    velocity_window: float = Field(default=0.01, ge=0.001, le=1)
     """Joint velocities are differences of encoder counts over this many seconds."""
     collide_all: bool = False
     goal: Goal = Goal()

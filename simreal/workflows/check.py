@@ -42,8 +42,8 @@ def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
     for parameter in environment.binding.parameters:
         name, entry = parameter.name, parameter.entry
         effect = audit.measure_effect(name, entry, build)
-        effects[name] = {"quantity": entry.quantity, "operation": parameter.operation, "range": entry.range}
-        effects[name] |= {"motion": effect.motion, "reading": effect.reading}
+        drawn = {"quantity": entry.quantity, "operation": parameter.operation, "range": entry.range}
+        effects[name] = {**drawn, "motion": effect.motion, "reading": effect.reading}
         if reason := environment.binding.futile.get(name):
             problems.append(f"randomization.{name} {'does nothing' if effect.is_nothing else 'is masked'}: {reason}.")
         elif effect.is_nothing:

@@ -64,7 +64,7 @@ def deploy(
     from simreal.sim.model import load_spec, silence_warnings
     from simreal.twins.plot import plot_episodes
     from simreal.twins.scoring import score
-    from simreal.twins.trials import Trials
+    from simreal.twins.trials import Trial, Trials
 
     if video is not None:
         check_video_path(Path(video))
@@ -74,7 +74,8 @@ def deploy(
     trials = Trials(controller, load_spec(model), config, None if command is None else np.array(command), seed)
 
     task = str(controller.manifest.get("task"))
-    folder, scores, kept = output_folder(folder, f"{task}-twin"), [], []
+    folder, scores = output_folder(folder, f"{task}-twin"), []
+    kept: list[Trial] = []
     for trial in trials.run(episodes, folder):
         scores.append(score(trial.log, config.goal, controller.dt))
         if len(kept) < _EPISODES_PLOTTED:

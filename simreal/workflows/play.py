@@ -70,9 +70,14 @@ def play(
 def _play_gym(environment: GymEnvironment, policy: nn.Module, path: Path | None, episodes: int) -> None:
     """A Gymnasium environment draws itself."""
     frames: list[Any] = []
+
+    def record() -> None:
+        if path is not None:
+            frames.append(environment.envs.envs[0].render())
+
     try:
         for _ in range(episodes):
-            run_episodes(environment, policy, lambda: path and frames.append(environment.envs.envs[0].render()))
+            run_episodes(environment, policy, record)
     except (gymnasium.error.Error, NotImplementedError) as error:
         raise SimrealError(f"The environment cannot draw itself: {one_line(error)}.") from None
     if path is not None:

@@ -27,9 +27,9 @@ class TrainingConfig(Settings):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     worlds: PositiveInt = 256
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=1024)
     device: Literal["cpu"] = "cpu"
-    checkpoint_seconds: float = Field(30.0, ge=0)
+    checkpoint_seconds: float = Field(default=30.0, ge=0)
     init: str | None = None
 
 
@@ -75,7 +75,7 @@ def resolve(
     if task_name is not None:
         definition = TaskDefinition.find(task_name)
         algo_name = algo_name or definition.file.algo
-        defaults = {"randomization": definition.default_rows(), "twin": definition.file.twin}
+        defaults: dict[str, Any] = {"randomization": definition.default_rows(), "twin": definition.file.twin}
         defaults |= definition.file.tuned.get(algo_name, {})
     elif base is not None:
         definition, defaults = base.definition, base.as_dict()

@@ -66,9 +66,10 @@ def train(
     out: the run's folder. By default, a fresh one under runs/.
     quiet: show no progress.
     """
-    adjustable = {"steps": steps, "minutes": minutes, "threads": threads, "checkpoint_seconds": checkpoint_seconds}
-    fixed = {"task": task, "algo": algo, "randomization": randomization, "sampler": sampler, "seed": seed}
-    fixed |= {"worlds": worlds, "device": device, "init": None if init is None else str(init)}
+    adjustable: dict[str, Any] = {"steps": steps, "minutes": minutes}
+    adjustable |= {"threads": threads, "checkpoint_seconds": checkpoint_seconds}
+    fixed: dict[str, Any] = {"task": task, "algo": algo, "randomization": randomization, "sampler": sampler}
+    fixed |= {"seed": seed, "worlds": worlds, "device": device, "init": None if init is None else str(init)}
     if resume is None:
         return _start(plan(**fixed, **adjustable), as_path(out), quiet)
     for key, value in (fixed | {"out": out}).items():

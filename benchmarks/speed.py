@@ -1,0 +1,144 @@
+"""Speed, each figure against a peer in the same run: python benchmarks/speed.py [CELL ...]"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+import torch
+from common import cell, race
+from mujoco.batch import Batch
+
+import simreal
+from simreal.experience.collector import Collector
+from simreal.threads import torch_threads
+from simreal.training.loop import Trainer
+from simreal.workflows.setup import resolve
+
+
+def go1_stepping(worlds=512, steps=50):
+    """All of collection but the policy, against nothing but physics, on the plain model with the same controls."""
+    setup = resolve("go1_walk")
+    collector = Collector(setup.environment(worlds, seed=0, training=True), seed=0)
+    actions = 0.1 * torch.randn(steps, worlds, 12, generator=torch.Generator().manual_seed(0))
+    observer = collector.environment.observer
+    controls = (observer.home + observer.scale * actions).double().numpy()
+    batch = Batch(mujoco.MjModel.from_xml_path(str(setup.task.model)), worlds, torch.get_num_threads())
+    batch.reset(keyframe=0)
+
+    def ours():
+        remaining = iter(actions)
+        with torch_threads(1):
+            collector.collect(lambda _: {"action": next(remaining)}, steps)
+        return steps * worlds
+
+    def bare():
+        for control in controls:
+            batch.ctrl[:] = control
+            batch.step(nstep=collector.environment.substeps)
+        return steps * worlds
+
+    return race({"simreal": ours, "mujoco.batch": bare}, rounds=9)
+
+
+def cheetah_stepping(worlds=256, steps=20_000):
+    """Through each library's vector interface. Async runs a process per world, so it gets its best counts."""
+    import envpool
+
+    def stepping(environments, count, share=1.0):
+        actions = np.random.default_rng(0).uniform(-1, 1, (int(steps * share) // count, count, 6)).astype(np.float32)
+        environments.reset()
+
+        def work():
+            for action in actions:
+                environments.step(action)
+            return len(actions) * count
+
+        return work
+
+    contenders = {
+        "simreal": stepping(gym.make_vec("simreal/half_cheetah-v0", worlds), worlds, 2),
+        "gymnasium sync": stepping(gym.make_vec("HalfCheetah-v5", worlds, "sync"), worlds, 0.5),
+        "gymnasium sync of 8": stepping(gym.make_vec("HalfCheetah-v5", 8, "sync"), 8, 0.5),
+        "gymnasium async of 8": stepping(gym.make_vec("HalfCheetah-v5", 8, "async"), 8, 0.2),
+        "envpool": stepping(envpool.make_gymnasium("HalfCheetah-v5", num_envs=worlds), worlds),
+    }
+    return race(contenders, rounds=7)
+
+
+def ppo(updates=3):
+    """Our tuned HalfCheetah settings on both sides, with normalization, and each on its own environments."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    setup = resolve("half_cheetah")
+    config, worlds = setup.algo, setup.training.worlds
+    steps = updates * worlds * config.horizon
+    collector = Collector(setup.environment(worlds, seed=0, training=True), seed=0)
+    trainer = Trainer(Path(), collector, setup.learner(collector.environment, collector.view), config.horizon)
+    peer = PPO(
+        "MlpPolicy",
+        VecNormalize(make_vec_env("HalfCheetah-v5", worlds), gamma=config.gamma),
+        learning_rate=config.lr,
+        n_steps=config.horizon,
+        batch_size=worlds * config.horizon // config.minibatches,
+        n_epochs=config.epochs,
+        gamma=config.gamma,
+        gae_lambda=config.lam,
+        policy_kwargs={
+            "net_arch": config.hidden,
+            "activation_fn": type(trainer.learner.policy.network[1]),
+            "log_std_init": np.log(config.initial_std),
+        },
+        device="cpu",
+    )
+
+    def ours():
+        for _ in range(updates):
+            trainer.iterate(0.0)
+        return steps
+
+    def theirs():
+        peer.learn(steps, reset_num_timesteps=False)
+        return steps
+
+    return race({"simreal": ours, "stable-baselines3": theirs}, rounds=5)
+
+
+def start_up():
+    def seconds(*command):
+        times = []
+        for _ in range(9):
+            started = time.perf_counter()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            times.append(time.perf_counter() - started)
+        return float(np.median(times))
+
+    ours = seconds(Path(sys.executable).with_name("simreal"), "--help")
+    peer = seconds(sys.executable, "-c", "import hydra")
+    return {"simreal --help, seconds": ours, "import hydra, seconds": peer, "ratio": ours / peer}
+
+
+def controller(steps=5000):
+    """One step of Go1's bundle, with its checks, against the bare ONNX Runtime call inside it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        run = simreal.train("go1_walk", steps=1, out=Path(scratch, "run"), quiet=True)
+        loaded = simreal.Controller.load(simreal.export(run, out=Path(scratch, "bundle")))
+    readings = {name: np.ones(len(elements)) for name, elements in loaded.inputs.items()}
+    feed = {port.name: np.ones(port.shape, np.float32) for port in loaded._session.get_inputs()}
+    contenders = {
+        "Controller": lambda: len([loaded.step(readings) for _ in range(steps)]),
+        "onnxruntime": lambda: len([loaded._session.run(None, feed) for _ in range(steps)]),
+    }
+    return race(contenders, rounds=5)
+
+
+if __name__ == "__main__":
+    cells = {each.__name__: each for each in (go1_stepping, cheetah_stepping, ppo, start_up, controller)}
+    for name in sys.argv[1:] or cells:
+        cell(name, cells[name])
