@@ -24,7 +24,7 @@
       <position kp="35" kv="0.6" inheritrange="1" forcerange="-23.7 23.7"/>
       <default class="hip">
         <joint axis="1 0 0" range="-0.863 0.863"/>
-        <geom type="cylinder" size="0.046 0.02" zaxis="0 1 0"/>
+        <geom type="cylinder" size="0.046 0.04" zaxis="0 1 0"/>
       </default>
       <default class="thigh">
         <joint range="-0.686 4.501"/>
@@ -53,7 +53,7 @@
       <body name="FR_hip" pos="0.1881 -0.04675 0">
         <inertial mass="0.68" pos="-0.00492 0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 1.5e-05 1e-06 -2e-06"/>
         <joint name="FR_hip_joint" class="hip"/>
-        <geom name="FR_hip" class="hip" pos="0 -0.08 0"/>
+        <geom name="FR_hip" class="hip" pos="0 -0.06 0"/>
         <body name="FR_thigh" pos="0 -0.08 0">
           <inertial mass="1.009" pos="-0.00305 0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 -6.1e-05 -0.000228 -0.000611"/>
           <joint name="FR_thigh_joint" class="thigh"/>
@@ -70,7 +70,7 @@
       <body name="FL_hip" pos="0.1881 0.04675 0">
         <inertial mass="0.68" pos="-0.00492 -0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 -1.5e-05 1e-06 2e-06"/>
         <joint name="FL_hip_joint" class="hip"/>
-        <geom name="FL_hip" class="hip" pos="0 0.08 0"/>
+        <geom name="FL_hip" class="hip" pos="0 0.06 0"/>
         <body name="FL_thigh" pos="0 0.08 0">
           <inertial mass="1.009" pos="-0.00305 -0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 6.1e-05 -0.000228 0.000611"/>
           <joint name="FL_thigh_joint" class="thigh"/>
@@ -87,7 +87,7 @@
       <body name="RR_hip" pos="-0.1881 -0.04675 0">
         <inertial mass="0.68" pos="0.00492 0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 -1.5e-05 -1e-06 -2e-06"/>
         <joint name="RR_hip_joint" class="hip"/>
-        <geom name="RR_hip" class="hip" pos="0 -0.08 0"/>
+        <geom name="RR_hip" class="hip" pos="0 -0.06 0"/>
         <body name="RR_thigh" pos="0 -0.08 0">
           <inertial mass="1.009" pos="-0.00305 0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 -6.1e-05 -0.000228 -0.000611"/>
           <joint name="RR_thigh_joint" class="thigh"/>
@@ -104,7 +104,7 @@
       <body name="RL_hip" pos="-0.1881 0.04675 0">
         <inertial mass="0.68" pos="0.00492 -0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 1.5e-05 -1e-06 2e-06"/>
         <joint name="RL_hip_joint" class="hip"/>
-        <geom name="RL_hip" class="hip" pos="0 0.08 0"/>
+        <geom name="RL_hip" class="hip" pos="0 0.06 0"/>
         <body name="RL_thigh" pos="0 0.08 0">
           <inertial mass="1.009" pos="-0.00305 -0.01931 -0.0305" fullinertia="0.004599 0.004689 0.000817 6.1e-05 -0.000228 0.000611"/>
           <joint name="RL_thigh_joint" class="thigh"/>

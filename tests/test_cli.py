@@ -43,7 +43,7 @@ def test_list_has_a_line_for_each(cli):
 def test_cfg_shows_tuned_settings_with_overrides_and_runs_nothing(cli, tmp_path):
     overrides = ("algo.lr=1e-4", "task.reward.tilt=-1", "randomization.mass.range=[0.5,2]", "~randomization.push")
     config = yaml.safe_load(cli("train", "task=go1_walk", *overrides, "--cfg", "job")[1])
-    assert (config["algo"]["lr"], config["algo"]["horizon"], config["task"]["reward"]["tilt"]) == (1e-4, 24, -1)
+    assert (config["algo"]["lr"], config["algo"]["horizon"], config["task"]["reward"]["tilt"]) == (1e-4, 8, -1)
     assert config["randomization"]["mass"] == {"quantity": "mass", "range": [0.5, 2]}
     assert "push" not in config["randomization"] and "friction" in config["randomization"]
     assert not list(tmp_path.iterdir())
@@ -143,6 +143,12 @@ def test_an_entry_given_twice_is_refused():
     Path("table.yaml").write_text("mass: {range: [1, 2]}\nmass: {range: [1, 3]}\n")
     with pytest.raises(simreal.SimrealError, match="duplicate key mass"):
         read_rows("table.yaml")
+
+
+def test_a_missing_renderer_names_what_to_install(furuta_run, cli, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    status, _, errors = cli("play", f"run={furuta_run}", "video=swing.mp4")
+    assert status == 1 and "libosmesa6" in errors and not Path("swing.mp4").exists()
 
 
 def test_play_records_a_video_without_a_display(furuta_run, cli, monkeypatch):

@@ -79,6 +79,18 @@ def test_a_command_takes_effect_one_latency_late(milliseconds, monkeypatch):
     assert applied.index(1) == milliseconds
 
 
+def test_a_delay_in_the_model_is_kept_whole_and_causes_no_kick():
+    spec = mujoco.MjSpec.from_string(
+        ARM.replace("<position ctrlrange", '<position nsample="2" delay="0.0095" ctrlrange')
+    )
+    config, rng = TwinConfig(latency=0), np.random.default_rng(0)
+    twin, forces = Twin(build_variant(spec, config, {}, rng), config, 0.001, None, rng), []
+    for _ in range(12):
+        twin.write(np.ones(3))
+        forces.append(abs(twin.data.actuator_force[0]))
+    assert max(forces[:10]) < 1 and forces[10] > 15
+
+
 @pytest.mark.parametrize("window", [0.005, 0.02, 0.03])
 def test_readings_come_from_encoder_counts(window):
     twin = arm_twin(ticks={"*": 0.01}, velocity_window=window)

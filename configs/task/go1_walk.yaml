@@ -14,8 +14,8 @@ task:
   body_height: 0.28
   max_command: [1.0, 0.5, 1.0]
   reward:
-    velocity: 1.5
-    yaw_rate: 0.75
+    velocity: 3.0
+    yaw_rate: 1.2
     gait: 4.0
     tilt: -5.0
     height: -20.0
@@ -35,6 +35,6 @@ twin:
   goal: {max_command: [1.0, 0.5, 1.0]}
 tuned:
   ppo:
-    steps: 1_500_000
+    steps: 800_000
     worlds: 256
-    algo: {horizon: 24, gamma: 0.95, lam: 0.9, lr: 1e-3, final_share: 0.3, hidden: [128, 128], initial_std: 0.2, symmetric: true}
+    algo: {horizon: 8, minibatches: 4, epochs: 3, gamma: 0.95, lam: 0.9, lr: 1e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}

@@ -11,7 +11,7 @@ from simreal.randomization.table import Entry, Table
 from simreal.tasks.environment import TaskEnvironment
 
 WORLDS = 16
-SECONDS = 2.0
+SECONDS = 1.0
 SMALLEST_EFFECT = 1e-8  # below this, a difference is rounding
 _SECONDS_PER_ACTION = 0.1
 
@@ -45,9 +45,9 @@ def excite(environment: TaskEnvironment) -> Motion:
     poses, readings, diverged = [], [], 0
     for step in range(max(1, round(SECONDS / interface.dt))):
         if step % hold == 0:
-            # Gentle in some worlds, so that a legged robot stays on its feet; saturating in others.
+            # Gentle in most worlds, so that a legged robot stays on its feet; saturating in others.
             action = 2 * torch.rand(environment.num_worlds, len(interface.outputs.names), generator=generator) - 1
-            action *= torch.linspace(0.1, 1, environment.num_worlds)[:, None]
+            action *= torch.logspace(-1.5, 0, environment.num_worlds)[:, None]
         diverged += int(environment.step(action).diverged.sum())
         poses.append(environment.worlds.qpos.clone())
         readings.append(torch.cat(list(environment.readings.values()), 1))

@@ -56,7 +56,7 @@ class _Batched:
         }
 
     def render(self, world: int) -> np.ndarray:
-        self.camera = self.camera or Camera(self.environment.worlds.model)
+        self.camera = self.camera or Camera(self.environment.config.model)
         return self.camera.shoot(self.environment.worlds.batch.qpos[world])
 
     def close(self) -> None:

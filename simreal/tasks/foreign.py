@@ -80,8 +80,8 @@ class GymEnvironment(Environment):
         observation, rewards, terminated, truncated, info = self.envs.step(actions)
         reward = torch.tensor(rewards, dtype=torch.float32)
         self.returns += reward
-        if "is_success" in info:
-            self.reported_success = torch.tensor(info["is_success"].astype(bool))
+        if "is_success" in info or self.reported_success is not None:
+            self.reported_success = torch.tensor(info.get("is_success", np.zeros(self.num_worlds)).astype(bool))
         view = _view(self._observe(self._readings(observation)))
         ended, cut = torch.tensor(terminated), torch.tensor(truncated & ~terminated)
         return Outcome(view, reward, ended, cut, torch.zeros_like(ended), {})

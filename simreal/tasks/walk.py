@@ -91,7 +91,7 @@ class Walk(Task):
         gait_error = (self.foot_height / config.swing_height - lift).abs()
 
         terms = {
-            "velocity": (-5 * squared_error[:, :2].sum(1)).exp(),
+            "velocity": (-2.5 * error[:, :2].norm(dim=1)).exp(),
             "yaw_rate": (-3 * squared_error[:, 2]).exp(),
             "gait": 1 - gait_error.mean(1),
             "tilt": up[:, :2].square().sum(1),
@@ -116,9 +116,10 @@ class Walk(Task):
             self._draw_commands(expired)
 
     def _draw_commands(self, ids: Tensor) -> None:
-        limit = np.array(self.config.max_command)
         moving = self.uniform(0, 1, len(ids), 1) >= self.config.standing_share
-        self.command[ids] = (self.uniform(-limit, limit, len(ids), 3) * moving).float()
+        # A policy is worst at the edge of what it has seen, so training spends extra time there.
+        share = (self.uniform(-1, 1, len(ids), 3) * (1.2 if self.training else 1)).clamp(-1, 1)
+        self.command[ids] = (share * torch.tensor(self.config.max_command) * moving).float()
         self.error_sum[ids], self.error_steps[ids] = 0, 0
 
     def terminated(self) -> Tensor:

@@ -22,7 +22,7 @@ _PANELS = {
     "Explained variance": ("critic/explained_variance",),
     "Gradient norm, before clipping": ("grad_norm/",),
 }
-_MOST_POINTS = 150
+_MOST_POINTS = 80
 
 
 def plot_curves(run: Path, title: str) -> None:
@@ -43,6 +43,7 @@ def plot_curves(run: Path, title: str) -> None:
             axes.text(0.5, 0.5, "nothing recorded", ha="center", color="gray", transform=axes.transAxes)
         axes.set(title=heading, xlabel="steps")
         axes.xaxis.set_major_formatter(EngFormatter())
+        axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.3)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=90)

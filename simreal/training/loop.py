@@ -14,7 +14,6 @@ from simreal.threads import torch_threads
 from simreal.training.checkpoints import save_checkpoint
 from simreal.training.metrics import MetricsWriter
 from simreal.training.progress import Reporter
-from simreal.training.signals import deferred_stop
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +36,21 @@ class Trainer:
         self.run, self.collector, self.learner, self.horizon = run, collector, learner, horizon
         self.steps, self.seconds = 0, 0.0
 
-    def train(self, budget: Budget, checkpoint_seconds: float, report: Reporter) -> None:
+    def train(self, budget: Budget, checkpoint_seconds: float, report: Reporter, signals: list[int]) -> None:
+        """Runs until the budget is used, or until `signals` is no longer empty."""
         metrics = MetricsWriter(self.run, self.steps)
         started, saved_at, diverged = time.monotonic() - self.seconds, self.seconds, 0.0
-        with deferred_stop() as signals:
-            while (share := budget.share_used(self.steps, self.seconds)) < 1 and not signals:
-                row = self.iterate(share)
-                self.seconds = time.monotonic() - started
-                row = {"steps": self.steps, "seconds": self.seconds} | row
-                metrics.write(row)
-                report(budget.share_used(self.steps, self.seconds), row)
-                diverged += row["sim/diverged"]
-                if self.seconds - saved_at >= checkpoint_seconds:
-                    self.save()
-                    saved_at = self.seconds
-            self.save()
+        while (share := budget.share_used(self.steps, self.seconds)) < 1 and not signals:
+            row = self.iterate(share)
+            self.seconds = time.monotonic() - started
+            row = {"steps": self.steps, "seconds": self.seconds} | row
+            metrics.write(row)
+            report(budget.share_used(self.steps, self.seconds), row)
+            diverged += row["sim/diverged"]
+            if self.seconds - saved_at >= checkpoint_seconds:
+                self.save()
+                saved_at = self.seconds
+        self.save()
         if diverged:
             log.warning("The physics diverged in %d episodes, which were ended. Try a shorter timestep.", diverged)
         if signals:

@@ -11,6 +11,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from simreal.errors import SimrealError
 from simreal.storage import write_atomically
 
 CSV_FILE = "metrics.csv"
@@ -19,9 +20,14 @@ CSV_FILE = "metrics.csv"
 def read_metrics(run: Path) -> list[dict[str, float]]:
     """The whole rows, without their blank cells. A crash may have cut off the last row."""
     path = run / CSV_FILE
-    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
     rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
-    return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+    try:
+        return [
+            {"steps": float(row["steps"])} | {name: float(cell) for name, cell in row.items() if cell} for row in rows
+        ]
+    except (KeyError, TypeError, ValueError):
+        raise SimrealError(f"{path} is not as simreal wrote it, at line {rows.line_num}. Move it away.") from None
 
 
 class MetricsWriter:

@@ -55,6 +55,9 @@ class Twin:
         servos = model.actuator_biasprm[:, 1] < 0
         mujoco.mj_forward(model, data)
         data.ctrl[servos] = data.actuator_length[servos]
+        for actuator in np.flatnonzero(model.actuator_history[:, 0]):
+            held = np.full((model.actuator_history[actuator, 0], 1), data.ctrl[actuator])
+            mujoco.mj_initCtrlHistory(model, data, actuator, None, held)
         data.qpos[self.columns] += self.rng.uniform(-0.02, 0.02, len(self.columns))
         mujoco.mj_forward(model, data)
         self.counts = deque([self._count()] * (self.window + 1), maxlen=self.window + 1)

@@ -1,5 +1,7 @@
 """Making a robot that is not the nominal one. This edits the spec and compiles it, which training never does."""
 
+import math
+
 import mujoco
 import numpy as np
 
@@ -43,6 +45,8 @@ def build_variant(
             kp, kd = gains[actuator.target]
             actuator.gainprm[0], actuator.biasprm[1], actuator.biasprm[2] = kp, -kp, -kd
         _scale_motor(actuator, off_nominal())
+    for delayed in (*spec.actuators, *spec.sensors):  # the model's own delays need longer buffers at a shorter step
+        delayed.nsample = max(delayed.nsample, math.ceil(delayed.delay / TIMESTEP))
     return spec.compile()
 
 

@@ -20,6 +20,7 @@ from simreal.training.checkpoints import load_checkpoint
 from simreal.training.curves import plot_curves
 from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
+from simreal.training.signals import deferred_stop
 from simreal.workflows import run_folder
 from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
 
@@ -95,14 +96,14 @@ def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
     task_files = run_folder.files_of_task(setup.definition)
 
     run = output_folder(out, setup.task.name)
-    with run_folder.exclusive(run), torch_threads(setup.training.threads):
+    with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
         refuse_taken(run, "a run", run_folder.CONTENTS)
         setup = run_folder.create_run(run, setup, task_files)
         trainer = _trainer(run, setup)
         if weights is not None:
             trainer.learner.load_weights(weights)
         trainer.save()
-        _train(trainer, setup, quiet)
+        _train(trainer, setup, quiet, signals)
     return run
 
 
@@ -111,7 +112,7 @@ def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
     if changes.keys() & {"steps", "minutes"}:
         changes = {"steps": None, "minutes": None} | changes
     setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
-    with run_folder.exclusive(run), torch_threads(setup.training.threads):
+    with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
         checkpoint = load_checkpoint(run)
         if (
             Budget(setup.training.steps, setup.training.minutes).share_used(checkpoint["steps"], checkpoint["seconds"])
@@ -129,7 +130,7 @@ def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
         if not trainer.collector.environment.resumes_exactly:
             log.warning("A Gymnasium environment's state cannot be saved, so its episodes restart.")
         run_folder.write_config(run, setup)
-        _train(trainer, setup, quiet)
+        _train(trainer, setup, quiet, signals)
     return run
 
 
@@ -170,12 +171,12 @@ def _trainer(run: Path, setup: Setup) -> Trainer:
     return Trainer(run, collector, setup.learner(environment, collector.view), setup.algo.horizon)
 
 
-def _train(trainer: Trainer, setup: Setup, quiet: bool) -> None:
+def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> None:
     config, title = setup.training, f"{setup.task.name}, {setup.algo.name}, seed {setup.training.seed}"
     log.info("Training %s, in %s", title, trainer.run)
     try:
         with closing(trainer.collector.environment), live_progress(quiet) as report:
-            trainer.train(Budget(config.steps, config.minutes), config.checkpoint_seconds, report)
+            trainer.train(Budget(config.steps, config.minutes), config.checkpoint_seconds, report, signals)
     except (Stopped, SimrealError):
         plot_curves(trainer.run, title)
         raise
