@@ -117,7 +117,8 @@ def test_a_user_s_config_folder_and_relative_paths(multirun, cli, tmp_path):
     write_task_folder(tmp_path / "robot")
     files = {
         "conf/task/mine.yaml": "class: furuta\ntask: {model: lost.xml, dt: 0.02, seconds: 1, observation: [joint_pos],"
-        " pendulum: a, reward: {height: 1, energy: 0, balance: 0, off_centre: 0, effort: 0, action_change: 0}}",
+        " pendulum: a, reward: {height: 1, energy: 0, balance: 0, off_centre: 0, near_limit: 0,"
+        " effort: 0, action_change: 0}}",
         "conf/randomization/heavy.yaml": "mass: {quantity: mass, range: [1, 3]}",
         "conf/experiment/slow.yaml": "# @package _global_\nalgo: {lr: 1e-5}\nseed: 7",
     }

@@ -4,12 +4,13 @@ task:
   model: simreal:cartpole.xml
   dt: 0.02
   seconds: 8
+  training_seconds: 5
   observation: [joint_pos.cart, angle.pole, joint_vel, last_action]
   output: voltage
   pendulum: pole
   carrier: cart
   carrier_limit: 0.357  # 5 cm short of the rail's ends
-  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, effort: -0.03, action_change: -0.05}
+  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, near_limit: -5.0, effort: -0.03, action_change: -0.05}
 randomization: cartpole
 twin:
   seconds: 8
@@ -19,6 +20,6 @@ twin:
   goal: {upright: pole, inside: {cart: 0.357}}
 tuned:
   ppo:
-    steps: 1_500_000
-    worlds: 512
-    algo: {horizon: 32, gamma: 0.98, lr: 3e-3}
+    steps: 1_200_000
+    worlds: 384
+    algo: {horizon: 16, minibatches: 4, gamma: 0.98, lam: 0.9, lr: 4e-3, entropy_weight: 0.01}

@@ -6,15 +6,15 @@ task:
   seconds: 10
   sensors: [joint_pos, joint_vel, gyro, orientation]
   observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, clock]
-  clock_hz: 2.5
+  clock_hz: 3.0
   mirror: {swap: {FR: FL, RR: RL}, negate: ["*_hip_joint"]}
   action_scale: 0.8
   feet: {FR_foot: 0.0, FL_foot: 0.5, RR_foot: 0.5, RL_foot: 0.0}
-  swing_height: 0.06
+  swing_height: 0.05
   body_height: 0.28
   max_command: [1.0, 0.5, 1.0]
   reward:
-    velocity: 3.0
+    velocity: 4.0
     yaw_rate: 1.2
     gait: 4.0
     tilt: -5.0
@@ -22,7 +22,7 @@ task:
     bounce: -0.5
     wobble: -0.03
     slip: -0.1
-    pose: -0.1
+    pose: -0.3
     torque: -1e-4
     action_change: -0.05
 randomization: go1
@@ -37,4 +37,4 @@ tuned:
   ppo:
     steps: 800_000
     worlds: 256
-    algo: {horizon: 8, minibatches: 4, epochs: 3, gamma: 0.95, lam: 0.9, lr: 1e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}
+    algo: {horizon: 8, minibatches: 4, gamma: 0.93, lam: 0.9, lr: 1.2e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}

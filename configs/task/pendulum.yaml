@@ -6,7 +6,7 @@ task:
   seconds: 12
   observation: [angle.pendulum, joint_vel, last_action]
   pendulum: pendulum
-  reward: {height: 0.1, energy: 1.0, balance: 1.0, off_centre: 0.0, effort: -0.01, action_change: -0.02}
+  reward: {height: 0.1, energy: 1.0, balance: 1.0, off_centre: 0.0, near_limit: 0.0, effort: -0.01, action_change: -0.02}
 randomization: pendulum
 twin:
   seconds: 12
@@ -16,6 +16,6 @@ twin:
   goal: {upright: pendulum}
 tuned:
   ppo:
-    steps: 1_000_000
-    worlds: 512
-    algo: {horizon: 32, gamma: 0.98, lr: 3e-3}
+    steps: 1_200_000
+    worlds: 384
+    algo: {lr: 5e-3}

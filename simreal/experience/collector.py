@@ -11,7 +11,7 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.environment import Environment, Outcome
 from simreal.interface.observer import Tensors
 
-# First episodes are cut at multiples of this, so that time limits fall due in groups: a reset has a fixed cost.
+# Episodes are cut at multiples of this, so that time limits fall due in groups: a reset has a fixed cost.
 _STAGGER_STEPS = 8
 _NEVER = 2**62
 
@@ -24,6 +24,7 @@ class Collector:
         self.episode_return = torch.zeros(worlds)
         self.episode_length = torch.zeros(worlds, dtype=torch.long)
         # Worlds that start together would stay in step, and each rollout would show one moment of the episode.
+        # So each world is cut short once, in the first episode that lasts long enough.
         self.cut_at = torch.full((worlds,), _NEVER)
         if limit > 2 * _STAGGER_STEPS:
             groups = (limit - 1) // _STAGGER_STEPS
@@ -71,7 +72,8 @@ class Collector:
     def _restart(self, ids: Tensor) -> None:
         fresh = _as_float32(self.environment.reset(ids))
         self.view = {name: rows.index_copy(0, ids, fresh[name]) for name, rows in self.view.items()}
-        self.episode_return[ids], self.episode_length[ids], self.cut_at[ids] = 0, 0, _NEVER
+        self.cut_at[self.episode_length >= self.cut_at] = _NEVER
+        self.episode_return[ids], self.episode_length[ids] = 0, 0
 
     def state_dict(self) -> dict[str, Any]:
         progress = {name: getattr(self, name) for name in ("view", "episode_return", "episode_length", "cut_at")}

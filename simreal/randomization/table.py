@@ -70,9 +70,11 @@ def read_rows(name: str, folder: Path = Path()) -> dict[str, Any]:
     """The rows of "none", of a preset, or of a YAML file relative to `folder`."""
     if name == "none":
         return {}
-    if name.endswith((".yaml", ".yml")):
-        return read_yaml(folder / name)
-    return read_yaml(presets.find("randomization", name, also=("none",)))
+    is_file = name.lower().endswith((".yaml", ".yml"))
+    path = folder / name if is_file else presets.find("randomization", name, also=("none",))
+    if not (rows := read_yaml(path)):
+        raise SimrealError(f"{path} has no entries. To turn randomization off, use randomization=none.")
+    return rows
 
 
 def resolve_table(choice: Choice | None, default_rows: Mapping[str, Any]) -> Table:

@@ -24,6 +24,8 @@ class TaskConfig(Settings):
     """Seconds per control step: a whole number of the model's physics steps."""
     seconds: PositiveFloat
     """An episode's time limit."""
+    training_seconds: PositiveFloat | None = None
+    """A shorter limit for training, where an episode's end has little left to teach."""
     sensors: list[str] = Field(default=["joint_pos", "joint_vel"])
     """What the real robot measures: joint_pos, joint_vel, gyro, orientation, and MJCF sensors by name."""
     encoders: list[str] | None = None
@@ -42,9 +44,8 @@ class TaskConfig(Settings):
     reward: dict[str, float]
     """A weight for each of the task's reward terms."""
 
-    @property
-    def episode_steps(self) -> int:
-        return max(1, round(self.seconds / self.dt))
+    def episode_steps(self, training: bool) -> int:
+        return max(1, round(min(self.seconds, (training and self.training_seconds) or self.seconds) / self.dt))
 
 
 class Task(ABC):
@@ -55,7 +56,7 @@ class Task(ABC):
 
     def __init__(self, config: Any, worlds: Worlds, training: bool) -> None:
         self.config, self.worlds, self.training = config, worlds, training
-        self.model = worlds.model
+        self.model, self.episode_steps = worlds.model, config.episode_steps(training)
         self.rng = np.random.default_rng()
         """Seeded and checkpointed by the environment. Draw from nothing else."""
         self._per_world: list[Tensor] = []

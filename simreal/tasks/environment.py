@@ -46,7 +46,7 @@ class TaskEnvironment(Environment):
         )
         self.binding = bind_table(table, spec, sensors)
         self.worlds = Worlds(spec, worlds)
-        super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps)
+        super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps(training))
         self.randomizer = Randomizer(self.binding.parameters, self.worlds, config.dt)
         self.sensors = Sensors(self.worlds, self.binding.sensors, task_class.dtype)
         self.to_control = _control_for_output(self.worlds, sensors)
@@ -88,7 +88,7 @@ class TaskEnvironment(Environment):
             terms = {name: term.masked_fill(diverged, 0) for name, term in terms.items()}
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
         reward = torch.stack(list(terms.values())).sum(0)
-        truncated = (task.steps >= self.config.episode_steps) & ~terminated
+        truncated = (task.steps >= task.episode_steps) & ~terminated
         return Outcome(view, reward, terminated, truncated, diverged, terms)
 
     def judge(self) -> Tensors:

@@ -59,13 +59,15 @@ class SwingUp(Task):
         height = -self.angle.cos()  # -1 hanging, 1 upright
         speed = (self.rate / self.natural_rate).square()
         surplus = speed / 2 + height - 1  # energy above that of standing upright, in units of m g l
+        travel = self.carrier.abs() / self.config.carrier_limit
         upright = height > math.cos(math.radians(self.config.upright_degrees))
         self.upright_steps = (self.upright_steps + 1) * upright
         return {
             "height": (1 + height) / 2,
             "energy": (-surplus.abs()).exp(),
             "balance": (10 * (height - 1) - 2 * speed).exp(),
-            "off_centre": (self.carrier / self.config.carrier_limit).square(),
+            "off_centre": travel.square(),
+            "near_limit": (travel - 0.5).clamp(min=0).square(),
             "effort": action[:, 0].square(),
             "action_change": (action - memory["last_action"])[:, 0].square(),
         }

@@ -111,7 +111,7 @@ class Walk(Task):
         settled = held > self.settle_steps
         self.error_sum = self.error_sum + error * settled[:, None]
         self.error_steps = self.error_steps + settled
-        expired = ((held == self.command_steps) & (self.steps < self.config.episode_steps)).nonzero()[:, 0]
+        expired = ((held == self.command_steps) & (self.steps < self.episode_steps)).nonzero()[:, 0]
         if len(expired):
             self._draw_commands(expired)
 
