@@ -13,7 +13,7 @@ class SimrealError(ValueError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> SimrealError:
     """An error for a name that is not among `known`, with the nearest one and the valid ones."""
     names = list(known)
-    nearest = get_close_matches(name, names, n=1)
+    nearest = [each for each in names if each.endswith(f".{name}")] or get_close_matches(name, names, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
     listed = ", ".join(names[:_MOST_NAMES_LISTED]) + (", ..." if len(names) > _MOST_NAMES_LISTED else "")
     return SimrealError(f"Unknown {kind} '{name}'.{guess}\nChoose from: {listed or '(there are none)'}.")

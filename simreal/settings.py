@@ -44,6 +44,8 @@ def parse(cls: type[SettingsT], values: Any, key: str = "") -> SettingsT:
         if first["type"] == "extra_forbidden":
             prefix = where.removesuffix(path[-1])
             raise unknown("key", where, [prefix + name for name in _keys_at(cls, path[:-1])]) from None
+        if first["type"] == "missing" and isinstance(first["loc"][-1], int):
+            raise SimrealError(f"{where.rpartition('.')[0]}={first['input']} has too few numbers.") from None
         if first["type"] == "missing":
             raise SimrealError(f"{where} is missing. Give it as {where}=...") from None
         if first["type"] == "value_error":
@@ -90,6 +92,8 @@ def split_choice(choice: Choice | None) -> tuple[str | None, dict[str, Any]]:
     """The preset that a choice names, if it names one, and its changes."""
     changes = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
     name = changes.pop("name", None)
+    if isinstance(name, Path) and name.exists():
+        name = name.absolute()  # so that it cannot be taken for a preset's name
     return (None if name is None else str(name)), changes
 
 

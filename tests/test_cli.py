@@ -83,6 +83,11 @@ def test_cfg_shows_tuned_settings_with_overrides_and_runs_nothing(cli, tmp_path)
         ("eval run=nowhere episodes=0", "episodes=0"),
         ("deploy bundle=nowhere robot=twin", "nowhere does not exist"),
         ("deploy bundle=nowhere robot=twn", "Did you mean 'twin'"),
+        ("train task=CartPole-v1", "task=gym task.id=CartPole-v1"),
+        ("train task=furuta lr=0.1", "Did you mean 'algo.lr'"),
+        ("train task=furuta randomization.mass.range=[0.8]", "too few numbers"),
+        ("train task=furuta init=nowhere", "nowhere does not exist"),
+        ("train task=go1_walk task.seconds=0.5", "settle_seconds"),
         ("demo task=ant", "no twin"),
     ],
 )

@@ -64,7 +64,11 @@ def test_the_seed_decides_the_run(furuta_run):
     ("task", "algo", "stop"),
     [
         ({"name": "furuta", "seconds": 0.5, "history": 2}, {"lr_schedule": "adaptive"}, signal.SIGINT),
-        ({"name": "go1_walk", "seconds": 1, "command_seconds": 0.4}, {"clip_schedule": "linear"}, signal.SIGTERM),
+        (
+            {"name": "go1_walk", "seconds": 1, "command_seconds": 0.4, "settle_seconds": 0.1},
+            {"clip_schedule": "linear"},
+            signal.SIGTERM,
+        ),
         ({"name": "ant", "seconds": 2}, {}, signal.SIGTERM),
     ],
 )

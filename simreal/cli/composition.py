@@ -33,6 +33,7 @@ from simreal.settings import to_yaml
 _CHOICES = ("task", "algo", "randomization")
 _NESTED = (*_CHOICES, "twin")
 _PATHS = (*_CHOICES, "run", "bundle", "out", "init", "resume", "video", "task.model", "task.id")
+_COMMON = ("lr", "gamma", "horizon", "epochs", "hidden")  # a learner's keys, often tried without `algo.`
 _FLAGS = ("--help", "--cfg", "--multirun", "--config-dir")
 
 
@@ -138,7 +139,7 @@ def _run_job(verb: str, config: DictConfig, only_show: bool) -> None:
     function = getattr(simreal, VERBS[verb].function)
     parameters = inspect.signature(function).parameters
     for key in arguments.keys() - parameters.keys():
-        raise unknown("key", str(key), parameters)
+        raise unknown("key", str(key), [*parameters, *(f"algo.{name}" for name in _COMMON if "algo" in parameters)])
     job = HydraConfig.get()
     if job.mode == RunMode.MULTIRUN and arguments.get("out") is not None and not _varies_by_job("out", job):
         arguments["out"] = Path(arguments["out"], str(job.job.num))
@@ -157,6 +158,10 @@ def _settings(verb: str, parameters: Any, arguments: dict[str, Any]) -> dict[str
     """What a call would use, with presets and defaults filled in."""
     settings = {name: None if each.default is each.empty else each.default for name, each in parameters.items()}
     settings |= arguments
+    if arguments.get("resume"):
+        from simreal.workflows.run_folder import read_config
+
+        return read_config(Path(arguments["resume"])) | arguments
     if verb in ("train", "demo", "check") and (settings["task"] or settings.get("init")):
         from simreal.workflows.train import plan
 

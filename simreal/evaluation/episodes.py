@@ -54,5 +54,11 @@ def summarize(scores: Tensors) -> dict[str, Any]:
         "return_ci": None if margin is None else [mean - margin, mean + margin],
         "success_rate": scores["success"].mean().item() if "success" in scores else None,
         "episodes": count,
-        **{name: values.mean().item() for name, values in scores.items() if name not in ("return", "success")},
+        **{name: _mean(values) for name, values in scores.items() if name not in ("return", "success")},
     }
+
+
+def _mean(values: Tensor) -> float | None:
+    """A measure may be NaN in the episodes to which it does not apply."""
+    finite = values[values.isfinite()]
+    return finite.mean().item() if len(finite) else None

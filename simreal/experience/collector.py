@@ -67,7 +67,7 @@ class Collector:
     def _record(self, ended: Tensor, finished: dict[str, list[Tensor]]) -> None:
         scores = {"return": self.episode_return, "length": self.episode_length, **self.environment.judge()}
         for name, values in scores.items():
-            finished[name].append(values[ended].float())
+            finished[name].append(values[ended & values.isfinite()].float())
 
     def _restart(self, ids: Tensor) -> None:
         fresh = _as_float32(self.environment.reset(ids))

@@ -10,7 +10,7 @@ from mujoco.batch import MODEL_FIELDS
 
 from simreal.errors import SimrealError, unknown
 from simreal.randomization.table import Operation
-from simreal.sim.actuators import is_dc_motor, is_servo
+from simreal.sim.actuators import driven_joints, is_dc_motor, is_servo
 from simreal.sim.model import names
 from simreal.sim.sensors import Sensor, channel_spans
 
@@ -113,8 +113,10 @@ def _servos(model: mujoco.MjModel) -> list[tuple[int, str]]:
 
 
 def _stiffnesses(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
+    """A `position` actuator holds kp a second time, as its gain. A `pid` actuator holds ki there."""
+    twice = model.actuator_gaintype != mujoco.mjtGain.mjGAIN_PID
     return [
-        Element(name, [i * mujoco.mjNBIAS + 1], [Link("actuator_gainprm", [i * mujoco.mjNGAIN])])
+        Element(name, [i * mujoco.mjNBIAS + 1], [Link("actuator_gainprm", [i * mujoco.mjNGAIN])] if twice[i] else [])
         for i, name in _servos(model)
     ]
 
@@ -134,6 +136,8 @@ def _motors(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
             continue
         else:
             links = [Link("actuator_gainprm", gain[:3]), Link("actuator_biasprm", bias[:3])]
+        if (joint := driven_joints(model)[i]) >= 0 and model.jnt_actfrclimited[joint]:
+            links.append(Link("jnt_actfrcrange", _row(joint, 2)))
         elements.append(Element(name, [i], [*links, Link("actuator_forcerange", _row(i, 2))]))
     return elements
 

@@ -10,7 +10,8 @@ from simreal.sim.model import names
 
 def is_servo(model: mujoco.MjModel) -> np.ndarray:
     """Per actuator: whether its control is a position target."""
-    return (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (model.actuator_biasprm[:, 1] < 0)
+    springy = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (model.actuator_biasprm[:, 1] < 0)
+    return springy & (model.actuator_dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR)  # that one's control is a speed
 
 
 def is_dc_motor(model: mujoco.MjModel) -> np.ndarray:

@@ -37,7 +37,7 @@ class Camera:
         for backend in [chosen] if chosen else ["egl", "osmesa", "glfw"] if sys.platform == "linux" else [""]:
             with tempfile.TemporaryFile("w+", errors="replace") as errors:
                 self.child = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(model)],
+                    [sys.executable, "-P", "-m", __name__, str(model.absolute())],
                     env=os.environ | {"MUJOCO_GL": backend},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,

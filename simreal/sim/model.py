@@ -3,6 +3,7 @@
 import os
 import shutil
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,7 +20,7 @@ def load_spec(path: Path) -> mujoco.MjSpec:
     # Gymnasium's models use it, and their users can do nothing about that.
     warnings.filterwarnings("ignore", "compiler attribute 'settotalmass' is deprecated")
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        spec = mujoco.MjSpec.from_file(str(path.absolute()))
         spec.compile()
     except ValueError as error:
         raise SimrealError(f"MuJoCo cannot load {path}: {one_line(error)}.") from None
@@ -47,16 +48,32 @@ def copy_model(path: Path, folder: Path) -> Path:
     The files themselves are copied because MuJoCo's XML writer rounds numbers, and its binary format
     belongs to one version of MuJoCo.
     """
-    files = {Path(os.path.abspath(file)) for file in mujoco.mju_getXMLDependencies(os.path.abspath(path))}  # noqa: PTH100
+    main = _normalized(path)
+    listed = [_normalized(file) for file in mujoco.mju_getXMLDependencies(str(main))]
+    files = {_locate(file, main, listed) for file in listed}
     root = Path(os.path.commonpath([file.parent for file in files]))
-    copy = folder / Path(os.path.abspath(path)).relative_to(root)  # noqa: PTH100
+    trees = {}
     for file in files:
         target = folder / file.relative_to(root)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, target)
-    trees = {file: ElementTree.parse(file) for file in folder.rglob("*.xml")}
+        if target.suffix.lower() == ".xml":
+            with suppress(ElementTree.ParseError):  # MuJoCo's parser is the more lenient
+                trees[target] = ElementTree.parse(target)
+    copy = folder / main.relative_to(root)
     _make_paths_relative(trees, root, folder, copy.parent)
     return copy
+
+
+def _normalized(path: str | Path) -> Path:
+    """Without `..`, but with links left as they are, since other paths are relative to those."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _locate(file: Path, main: Path, listed: list[Path]) -> Path:
+    """MuJoCo also finds an asset beside the included file that names it, but lists it as beside the main one."""
+    beside_others = (_normalized(other.parent / os.path.relpath(file, main.parent)) for other in listed)
+    return next((candidate for candidate in (file, *beside_others) if candidate.is_file()), file)
 
 
 def _make_paths_relative(

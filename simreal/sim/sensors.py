@@ -43,10 +43,10 @@ def find_sensors(
 ) -> list[Sensor]:
     """The sensors behind `readings`, and behind those of the `external` inputs that are MJCF sensors."""
     found = []
-    for reading in readings:
+    for reading in dict.fromkeys(readings):
         if reading in _ENCODERS:
             found += [_encoder(model, reading, joint) for joint in _encoder_joints(model, encoders)]
-        elif reading in _IMU:
+        elif reading in _IMU and (reading not in names(model, "sensor") or _free_joints(model)):
             found.append(_imu(model, reading))
         else:
             found.append(_mjcf_sensor(model, reading))
@@ -73,11 +73,14 @@ def _encoder(model: mujoco.MjModel, reading: str, joint: int) -> Sensor:
     return Sensor(f"{reading}.{name}", reading, [name], joint, range(column, column + 1))
 
 
+def _free_joints(model: mujoco.MjModel) -> list[int]:
+    return np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE).tolist()
+
+
 def _imu(model: mujoco.MjModel, reading: str) -> Sensor:
-    free = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
-    if not len(free):
+    if not (free := _free_joints(model)):
         raise SimrealError(f"task.sensors lists '{reading}', but the model has no floating base. Add a <freejoint>.")
-    joint = int(free[0])
+    joint = free[0]
     if reading == "gyro":
         first = model.nq + model.jnt_dofadr[joint] + 3
         return Sensor(reading, reading, list("xyz"), joint, range(first, first + 3))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import mujoco
 import numpy as np
@@ -10,7 +10,8 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from simreal.interface.spec import Mirror, OutputKind
+from simreal.errors import SimrealError
+from simreal.interface.spec import Mirror
 from simreal.settings import Settings
 from simreal.sim.worlds import Worlds
 
@@ -39,7 +40,7 @@ class TaskConfig(Settings):
     """The robot's left-right symmetry, if it and the task have one."""
     action_scale: PositiveFloat | None = None
     """The output at action 1, less the output at action 0. By default, half of each control range."""
-    output: OutputKind | None = None
+    output: Literal["position", "torque", "voltage", "control"] | None = None
     """The outputs' unit, where the model does not show it."""
     reward: dict[str, float]
     """A weight for each of the task's reward terms."""
@@ -105,4 +106,10 @@ class Task(ABC):
 
 def per_world_attributes(task: Task) -> list[str]:
     """The attributes that a newly built task made with `per_world`."""
-    return [name for name, value in vars(task).items() if any(value is tensor for tensor in task._per_world)]
+    names = [name for name, value in vars(task).items() if any(value is tensor for tensor in task._per_world)]
+    if len(names) < len(task._per_world):
+        raise SimrealError(
+            f"{type(task).__name__} keeps a per_world() tensor where resets cannot find it. "
+            "Assign each directly, as in self.timer = self.per_world()."
+        )
+    return names

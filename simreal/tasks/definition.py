@@ -1,6 +1,7 @@
 """From `task=...` to a task's class, settings and defaults, whether it is shipped or a user's folder."""
 
 import importlib.util
+import logging
 import sys
 from dataclasses import dataclass
 from itertools import count
@@ -23,6 +24,8 @@ from simreal.tasks.foreign import GymConfig, GymEnvironment
 TASK_FILE = "task.yaml"
 _MODEL_HOMES = {"simreal:": ENVS, "gymnasium:": Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"}
 _imports = count()
+
+log = logging.getLogger(__name__)
 
 
 class TaskFile(Settings):
@@ -48,7 +51,13 @@ class TaskDefinition:
     def find(cls, name: str) -> "TaskDefinition":
         """By a preset's name, or by the path of a task folder or of a task's YAML file."""
         path = Path(name)
+        if name in gymnasium.registry:
+            raise SimrealError(f"{name} is a Gymnasium environment. Train on it with: task=gym task.id={name}")
+        if name in presets.available("task") and (path / TASK_FILE).is_file():
+            log.warning("task=%s is the preset of that name. For the folder here, write task=./%s.", name, name)
         if name not in presets.available("task") and path.exists():
+            if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
+                raise SimrealError(f"task={name} is not a task. Name a folder with a {TASK_FILE}; see docs/tasks.md.")
             path = path / TASK_FILE if path.is_dir() else path
             if not path.is_file():
                 raise SimrealError(f"task={name} is a folder without a {TASK_FILE}. See docs/tasks.md for one.")

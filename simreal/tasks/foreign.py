@@ -1,5 +1,7 @@
 """`task=gym`: any Gymnasium environment, behind the same interface as our own tasks."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -37,12 +39,14 @@ class GymEnvironment(Environment):
         if table:
             raise SimrealError("task=gym cannot be randomized, because its physics is its own. Use randomization=none.")
         kwargs: dict[str, Any] = config.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        if ":" in config.id and not {"", str(Path.cwd())} & set(sys.path):
+            sys.path.append(str(Path.cwd()))  # `module:Name-v0` may be a file where the user stands
         try:
             # With auto-reset off, no mode of it can slip a false transition in.
             self.envs = gym.vector.SyncVectorEnv(
                 [lambda: gym.make(config.id, **kwargs)] * worlds, autoreset_mode=AutoresetMode.DISABLED
             )
-        except (gym.error.Error, ImportError, TypeError) as error:
+        except (gym.error.Error, ImportError, TypeError, KeyError, ValueError) as error:
             raise SimrealError(f"Gymnasium cannot make task.id={config.id}: {one_line(error)}.") from None
         first = self.envs.envs[0]
         parts = _leaves(self.envs.single_observation_space, "observation")
@@ -168,4 +172,6 @@ def _split_actions(outputs: np.ndarray, space: gym.Space) -> Any:
         pieces = np.split(outputs, np.cumsum([spaces.flatdim(part) for part in parts])[:-1], axis=1)
         batches = [_split_actions(piece, part) for piece, part in zip(pieces, parts, strict=True)]
         return dict(zip(space.keys(), batches, strict=True)) if isinstance(space, spaces.Dict) else tuple(batches)
+    if np.issubdtype(space.dtype or float, np.integer):
+        outputs = outputs.round()
     return outputs.reshape(len(outputs), *space.shape or ()).astype(space.dtype)

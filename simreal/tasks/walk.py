@@ -35,6 +35,8 @@ class WalkConfig(TaskConfig):
     def _check(self) -> Self:
         if not self.clock_hz:
             raise SimrealError("a gait needs a clock. Set task.clock_hz above zero.")
+        if min(self.seconds, self.command_seconds) <= self.settle_seconds:
+            raise SimrealError("a command would end before settle_seconds. Lengthen seconds and command_seconds.")
         return self
 
 
@@ -108,10 +110,11 @@ class Walk(Task):
 
     def _hold_commands(self, error: Tensor) -> None:
         held = (self.steps - 1) % self.command_steps + 1
-        settled = held > self.settle_steps
+        settled = (held > self.settle_steps) | (self.error_steps > 0)
         self.error_sum = self.error_sum + error * settled[:, None]
         self.error_steps = self.error_steps + settled
-        expired = ((held == self.command_steps) & (self.steps < self.episode_steps)).nonzero()[:, 0]
+        time_for_another = self.steps + 2 * self.settle_steps < self.episode_steps
+        expired = ((held == self.command_steps) & time_for_another).nonzero()[:, 0]
         if len(expired):
             self._draw_commands(expired)
 

@@ -1,11 +1,15 @@
 """How a twin differs from the model that training used, and what it counts as success."""
 
-from typing import Self
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from simreal.errors import SimrealError
+from simreal.errors import SimrealError, unknown
 from simreal.settings import Settings
+
+if TYPE_CHECKING:
+    import mujoco
 
 
 class Goal(Settings):
@@ -39,4 +43,22 @@ class TwinConfig(Settings):
     def _check(self) -> Self:
         if not self.off_nominal[0] <= self.off_nominal[1] < 1:
             raise SimrealError("off_nominal must be [least, most], with both below 1.")
+        if self.goal.max_command and self.seconds <= self.goal.settle_seconds:
+            raise SimrealError(f"{self.seconds:g} seconds end before goal.settle_seconds. Run for longer.")
+        if self.goal.inside and not self.goal.upright:
+            raise SimrealError("goal.inside is only scored with goal.upright. Set that, or remove it.")
         return self
+
+
+def check_names(config: TwinConfig, model: "mujoco.MjModel") -> None:
+    """Refuse settings that name what the model lacks."""
+    hinges_and_slides = [index for index in range(model.njnt) if len(model.joint(index).qpos0) == 1]
+    joints = [model.joint(index).name or f"#{index}" for index in hinges_and_slides]
+    for name in filter(None, (config.goal.upright, *config.goal.inside)):
+        if name not in joints:
+            raise unknown("joint in twin.goal", name, joints)
+    for pattern in config.ticks.keys() - {"*", *joints}:
+        if not any(fnmatchcase(joint, pattern) for joint in joints):
+            raise unknown("joint in twin.ticks", pattern, joints)
+    if config.goal.max_command and all(len(model.joint(index).qpos0) != 7 for index in range(model.njnt)):
+        raise SimrealError("twin.goal.max_command needs a floating base, and the model has none. Remove it.")

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from simreal.errors import unknown
 from simreal.twins.config import Goal
 
 Episode = dict[str, np.ndarray]  # a log's columns
@@ -25,17 +24,10 @@ def degrees_from_upright(angle: np.ndarray) -> np.ndarray:
     return np.degrees(np.abs(angle % (2 * np.pi) - np.pi))
 
 
-def _position(episode: Episode, joint: str) -> np.ndarray:
-    joints = [column.removeprefix("true_pos.") for column in episode if column.startswith("true_pos.")]
-    if joint not in joints:
-        raise unknown("joint in twin.goal", joint, joints)
-    return episode[f"true_pos.{joint}"]
-
-
 def _score_upright(episode: Episode, goal: Goal, dt: float) -> dict[str, float]:
-    upright = degrees_from_upright(_position(episode, str(goal.upright))) <= goal.upright_degrees
+    upright = degrees_from_upright(episode[f"true_pos.{goal.upright}"]) <= goal.upright_degrees
     held_steps = int(np.cumprod(upright[::-1]).sum())
-    inside = all(np.abs(_position(episode, joint)).max() <= limit for joint, limit in goal.inside.items())
+    inside = all(np.abs(episode[f"true_pos.{joint}"]).max() <= limit for joint, limit in goal.inside.items())
     return {"success": inside and held_steps >= round(goal.hold_seconds / dt), "upright_seconds": held_steps * dt}
 
 

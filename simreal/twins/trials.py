@@ -12,7 +12,7 @@ from simreal.errors import SimrealError
 from simreal.runtime.controller import Controller
 from simreal.runtime.log import LogWriter
 from simreal.runtime.loop import Readings, run_controller
-from simreal.twins.config import TwinConfig
+from simreal.twins.config import TwinConfig, check_names
 from simreal.twins.scoring import Episode, has_fallen
 from simreal.twins.twin import Twin
 from simreal.twins.variation import build_variant
@@ -35,6 +35,7 @@ class Trials:
         self.gains = dict(gains) if manifest["output_kind"] == "position" else {}
         if command is not None and "command" not in controller.inputs:
             raise SimrealError("This controller takes no command. Leave command= out.")
+        check_names(config, spec.compile())
         first = self._twin(0)
         run_controller(controller, first, 0, lambda *_: True)  # refuses a mismatch before there is a log
         self.groups = controller.inputs | {"output": controller.outputs} | first.truths

@@ -43,8 +43,16 @@ def build_variant(
     for actuator in spec.actuators:
         if actuator.target in gains:
             kp, kd = gains[actuator.target]
-            actuator.gainprm[0], actuator.biasprm[1], actuator.biasprm[2] = kp, -kp, -kd
-        _scale_motor(actuator, off_nominal())
+            actuator.biasprm[1:3] = -kp, -kd
+            if actuator.gaintype != mujoco.mjtGain.mjGAIN_PID:  # whose first gain is ki
+                actuator.gainprm[0] = kp
+        strength = off_nominal()
+        _scale_motor(actuator, strength)
+        if actuator.trntype == mujoco.mjtTrn.mjTRN_JOINT:
+            spec.joint(actuator.target).actfrcrange *= strength
+        if actuator.armature or actuator.damping.any():
+            actuator.armature *= off_nominal()
+            actuator.damping *= off_nominal()
     for delayed in (*spec.actuators, *spec.sensors):  # the model's own delays need longer buffers at a shorter step
         delayed.nsample = max(delayed.nsample, math.ceil(delayed.delay / TIMESTEP))
     return spec.compile()

@@ -9,6 +9,7 @@ from simreal.randomization.table import Table
 from simreal.settings import Choice, checked
 from simreal.tasks.base import TaskConfig
 from simreal.tasks.environment import TaskEnvironment
+from simreal.workflows.rehearsal import check_task
 from simreal.workflows.setup import resolve
 
 
@@ -37,6 +38,7 @@ def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
         return TaskEnvironment(setup.definition.cls, config, table, audit.WORLDS, seed=0, training=True)
 
     environment, problems, effects = build(setup.randomization), [], {}
+    check_task(setup, environment)
     if diverged := audit.excite(environment).diverged:
         problems.append(f"The physics diverged {diverged} times under random actions. Shorten the model's timestep.")
     for parameter in environment.binding.parameters:

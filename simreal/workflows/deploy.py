@@ -52,7 +52,7 @@ def deploy(
     if robot not in ROBOTS:
         raise unknown("robot", robot, ROBOTS)
     folder = None if out is None else Path(out)
-    refuse_taken(folder, "a deployment", (LOG_FILE, RESULT_FILE))
+    refuse_taken(folder, "a deployment", (LOG_FILE, RESULT_FILE, "twin.png"))
     controller = Controller.load(bundle)
     stored = controller.manifest.get("twin")
     if not stored:

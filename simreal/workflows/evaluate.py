@@ -11,7 +11,7 @@ from pydantic import Field
 from simreal.evaluation.episodes import run_episodes, summarize
 from simreal.randomization.table import dump_table, resolve_table
 from simreal.settings import Choice, Seed, checked
-from simreal.storage import write_json
+from simreal.storage import refuse_taken, write_json
 from simreal.workflows.run_folder import load_policy, read_setup
 
 FORMAT = 1
@@ -36,6 +36,8 @@ def evaluate(
     seed: the seed of the domains and the starts.
     out: the folder for eval.json. By default, the run's.
     """
+    if out is not None and Path(out).resolve() != Path(run).resolve():
+        refuse_taken(Path(out), "an evaluation", ["eval.json"])
     setup = read_setup(Path(run))
     policy = load_policy(Path(run), setup)
     setup = replace(setup, randomization=resolve_table(randomization, dump_table(setup.randomization)))

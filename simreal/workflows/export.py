@@ -20,7 +20,7 @@ def export(run: str | Path, *, out: str | Path | None = None) -> Path:
     run: a folder that `train` wrote.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE))
+    refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE, "twin"))
     setup = read_setup(Path(run))
     policy = load_policy(Path(run), setup)
     with closing(setup.environment(1, seed=0)) as environment:

@@ -5,10 +5,11 @@ import os
 import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import filelock
 from torch import nn
@@ -16,7 +17,7 @@ from torch import nn
 from simreal import presets
 from simreal.data import CONFIGS, VERSION
 from simreal.errors import SimrealError, one_line
-from simreal.interface.environment import Environment
+from simreal.learners.base import Learner
 from simreal.randomization.table import parse_table
 from simreal.settings import parse, read_yaml, to_yaml
 from simreal.sim.model import copy_model
@@ -24,13 +25,14 @@ from simreal.storage import check_format, write_atomically, write_json
 from simreal.tasks.base import TaskConfig
 from simreal.tasks.definition import TASK_FILE, TaskDefinition
 from simreal.training import checkpoints
+from simreal.training.curves import CURVES_FILE
 from simreal.training.metrics import CSV_FILE
 from simreal.twins.config import TwinConfig
 from simreal.workflows.setup import Setup, TrainingConfig, learner_class
 
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
-CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, "model", "task")
+CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task")
 MAX_TASK_BYTES = 200_000_000
 _LIBRARIES = ("torch", "mujoco", "gymnasium", "numpy", "hydra-core", "onnx", "onnxruntime")
 
@@ -45,6 +47,19 @@ def exclusive(run: Path) -> Iterator[None]:
             yield
     except filelock.Timeout:
         raise SimrealError(f"Another process is training in {run}. Stop it, or choose another folder.") from None
+
+
+@contextmanager
+def removed_on_failure(run: Path) -> Iterator[None]:
+    """A run that could not even begin must not block its folder. None of `CONTENTS` may be there beforehand."""
+    try:
+        yield
+    except BaseException:
+        for path in (run / name for name in CONTENTS):
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+        raise
 
 
 def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
@@ -75,7 +90,7 @@ def files_of_task(definition: TaskDefinition) -> list[Path]:
     if not definition.code.resolve().is_relative_to(home.resolve()):
         raise SimrealError(f"{definition.code} lies outside {home}, so the run cannot keep it. Move it there.")
     files, size = [], 0
-    for parent, folders, names in os.walk(home):
+    for parent, folders, names in os.walk(home, followlinks=True):
         folders[:] = [name for name in folders if not _is_foreign(Path(parent, name))]
         for file in (Path(parent, name) for name in names if not name.startswith(".")):
             if file.is_file():
@@ -101,18 +116,23 @@ def write_config(run: Path, setup: Setup) -> None:
     write_atomically(run / CONFIG_FILE, to_yaml({"format": FORMAT} | content))
 
 
-def read_setup(run: Path) -> Setup:
+def read_config(run: Path) -> dict[str, Any]:
     path = run / CONFIG_FILE
     if not path.is_file():
         cause = f"has no {CONFIG_FILE}" if run.is_dir() else "is not a folder" if run.exists() else "does not exist"
         raise SimrealError(f"The run {run} {cause}. Name a folder that `simreal train` wrote.")
     content = read_yaml(path)
     check_format(path, content, FORMAT)
-    try:
-        task, algo, rows, twin, _ = (content.pop(key) for key in ("task", "algo", "randomization", "twin", "format"))
-        task_name, algo_name = task["name"], algo["name"]
-    except (KeyError, TypeError) as error:
-        raise SimrealError(f"{path} is cut off or damaged at {error}. Restore it from a copy.") from None
+    for key in ("task", "algo", "randomization", "twin"):
+        if key not in content or (key in ("task", "algo") and "name" not in (content[key] or ())):
+            raise SimrealError(f"{path} is cut off or damaged at '{key}'. Restore it from a copy.")
+    return content
+
+
+def read_setup(run: Path) -> Setup:
+    content = read_config(run)
+    task, algo, rows, twin, _ = (content.pop(key) for key in ("task", "algo", "randomization", "twin", "format"))
+    task_name, algo_name = task["name"], algo["name"]
     own_task = run / "task" / TASK_FILE
     if own_task.exists():
         reference = str(read_yaml(own_task).get("class"))
@@ -144,12 +164,16 @@ def must_fit(run: Path) -> Iterator[None]:
         ) from None
 
 
+def load_weights(run: Path, learner: Learner) -> None:
+    read_config(run)
+    checkpoint = checkpoints.load_checkpoint(run)
+    with must_fit(run):
+        learner.load_weights(checkpoint["learner"]["weights"])
+
+
 def load_policy(run: Path, setup: Setup) -> nn.Module:
     """`setup` is the run's own: a critic that saw the domain is only as wide as the run's randomization."""
-    weights = checkpoints.load_checkpoint(run)["learner"]["weights"]
-    environment: Environment = setup.environment(1, seed=0)
-    learner = setup.learner(environment, environment.reset_all())
-    environment.close()
-    with must_fit(run):
-        learner.load_weights(weights)
+    with closing(setup.environment(1, seed=0)) as environment:
+        learner = setup.learner(environment, environment.reset_all())
+    load_weights(run, learner)
     return learner.policy.requires_grad_(False)

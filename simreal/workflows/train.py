@@ -6,15 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import psutil
-import torch
-
 from simreal.errors import SimrealError, Stopped
 from simreal.experience.collector import Collector
-from simreal.memory import require_memory
 from simreal.settings import Choice, checked, parse, split_choice
 from simreal.storage import output_folder, refuse_taken
-from simreal.tasks.environment import TaskEnvironment
 from simreal.threads import torch_threads
 from simreal.training.checkpoints import load_checkpoint
 from simreal.training.curves import plot_curves
@@ -22,10 +17,8 @@ from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
 from simreal.training.signals import deferred_stop
 from simreal.workflows import run_folder
+from simreal.workflows.rehearsal import rehearse
 from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
-
-# Training holds a rollout about this many times over: as rows, stacked, and in the networks.
-_ROLLOUT_COPIES = 4
 
 log = logging.getLogger(__name__)
 
@@ -90,19 +83,18 @@ def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) 
 
 def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
     refuse_taken(out, "a run", run_folder.CONTENTS)
-    init = as_path(setup.training.init)
-    weights = None if init is None else load_checkpoint(init)["learner"]["weights"]
-    _rehearse(setup, init, weights)
+    rehearse(setup)
     task_files = run_folder.files_of_task(setup.definition)
 
     run = output_folder(out, setup.task.name)
     with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
         refuse_taken(run, "a run", run_folder.CONTENTS)
-        setup = run_folder.create_run(run, setup, task_files)
-        trainer = _trainer(run, setup)
-        if weights is not None:
-            trainer.learner.load_weights(weights)
-        trainer.save()
+        with run_folder.removed_on_failure(run):
+            setup = run_folder.create_run(run, setup, task_files)
+            trainer = _trainer(run, setup)
+            if setup.training.init is not None:
+                run_folder.load_weights(Path(setup.training.init), trainer.learner)
+            trainer.save()
         _train(trainer, setup, quiet, signals)
     return run
 
@@ -114,15 +106,9 @@ def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
     setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
     with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
         checkpoint = load_checkpoint(run)
-        if (
-            Budget(setup.training.steps, setup.training.minutes).share_used(checkpoint["steps"], checkpoint["seconds"])
-            >= 1
-        ):
-            log.info(
-                "%s has used its budget, with %s steps. To go on, give more steps= or minutes=.",
-                run,
-                f"{checkpoint['steps']:,}",
-            )
+        steps, seconds = checkpoint["steps"], checkpoint["seconds"]
+        if _budget(setup).share_used(steps, seconds) >= 1:
+            log.info("%s has used its budget, with %d steps. To go on, give more steps= or minutes=.", run, steps)
             return run
         trainer = _trainer(run, setup)
         with run_folder.must_fit(run):
@@ -134,35 +120,8 @@ def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
     return run
 
 
-def _rehearse(setup: Setup, init: Path | None, weights: dict[str, torch.Tensor] | None) -> None:
-    """Take a step in one world, so that a bad setup is refused before it has a folder or fills the memory."""
-    with closing(setup.environment(1, seed=0, training=True)) as environment:
-        collector = Collector(environment, seed=0)
-        learner = setup.learner(environment, collector.view)
-        if init is not None and weights is not None:
-            with run_folder.must_fit(init):
-                learner.load_weights(weights)
-        step, _ = collector.collect(learner.act, 1)
-        environment.judge()
-    widest_layer = max(max(parameter.shape) for parameter in learner.policy.parameters())
-    per_step = sum(values.nbytes for values in step.fields.values()) + 4 * widest_layer
-    per_world = _ROLLOUT_COPIES * setup.algo.horizon * per_step
-    if isinstance(environment, TaskEnvironment):
-        per_world += 3 * sum(
-            rows.nbytes for rows in (environment.worlds.batch.state, *environment.worlds.parameters.values())
-        )
-        for name, reason in environment.binding.futile.items():
-            log.warning("randomization.%s will not have its full effect: %s.", name, reason)
-    else:
-        per_world += _bytes_per_gym_world(setup)
-    require_memory(setup.training.worlds, per_world)
-
-
-def _bytes_per_gym_world(setup: Setup) -> int:
-    sample, before = min(8, setup.training.worlds), psutil.Process().memory_info().rss
-    with closing(setup.environment(sample, seed=0)) as environment:
-        environment.reset_all()
-        return max(0, psutil.Process().memory_info().rss - before) // sample
+def _budget(setup: Setup) -> Budget:
+    return Budget(setup.training.steps, setup.training.minutes)
 
 
 def _trainer(run: Path, setup: Setup) -> Trainer:
@@ -176,7 +135,7 @@ def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> N
     log.info("Training %s, in %s", title, trainer.run)
     try:
         with closing(trainer.collector.environment), live_progress(quiet) as report:
-            trainer.train(Budget(config.steps, config.minutes), config.checkpoint_seconds, report, signals)
+            trainer.train(_budget(setup), config.checkpoint_seconds, report, signals)
     except (Stopped, SimrealError):
         plot_curves(trainer.run, title)
         raise
