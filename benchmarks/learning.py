@@ -76,8 +76,11 @@ def score(case, seed):
 
 
 if __name__ == "__main__":
+    jobs = []
     for argument in sys.argv[1:] or CASES:
         case, _, only_seed = argument.partition(":")
-        for seed in [int(only_seed)] if only_seed else SEEDS:
-            cell(f"{case}-{seed}-training", partial(train, case, seed))
-            cell(f"{case}-{seed}-scores", partial(score, case, seed))
+        jobs += [(case, seed) for seed in ([int(only_seed)] if only_seed else SEEDS)]
+    # All training comes first: a child's peak memory starts from its parent's, which scoring raises.
+    for stage, measure in (("training", train), ("scores", score)):
+        for case, seed in jobs:
+            cell(f"{case}-{seed}-{stage}", partial(measure, case, seed))

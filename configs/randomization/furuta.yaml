@@ -1,8 +1,8 @@
 mass: {quantity: mass, range: [0.8, 1.2]}
 pendulum_com: {quantity: com, elements: pendulum, axes: 2, range: [-0.008, 0.008]}
 # The encoder's cable drags on the arm far more than its bearing does.
-arm_damping: {quantity: damping, elements: arm, operation: set, range: [4e-6, 5e-4], distribution: log_uniform}
-pendulum_damping: {quantity: damping, elements: pendulum, operation: set, range: [8e-7, 3e-5], distribution: log_uniform}
+arm_damping: {quantity: damping, elements: arm, operation: set, range: [1e-6, 3e-4], distribution: log_uniform}
+pendulum_damping: {quantity: damping, elements: pendulum, operation: set, range: [3e-7, 2e-5], distribution: log_uniform}
 motor: {quantity: motor_strength, range: [0.8, 1.2]}
 action_delay: {quantity: action_delay, range: [0.003, 0.0125]}
 # A velocity is estimated from encoder ticks, so it is late and noisy.

@@ -10,7 +10,7 @@ task:
   pendulum: pole
   carrier: cart
   carrier_limit: 0.357  # 5 cm short of the rail's ends
-  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, near_limit: -5.0, effort: -0.03, action_change: -0.05}
+  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, near_limit: -20.0, effort: -0.03, action_change: -0.05}
 randomization: cartpole
 twin:
   seconds: 8

@@ -9,7 +9,7 @@ task:
   pendulum: pendulum
   carrier: arm
   carrier_limit: 2.007  # 115 degrees
-  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, near_limit: -5.0, effort: -0.03, action_change: -0.05}
+  reward: {height: 0.2, energy: 0.2, balance: 1.0, off_centre: -0.2, near_limit: -20.0, effort: -0.15, action_change: -0.05}
 randomization: furuta
 twin:
   seconds: 6
@@ -19,6 +19,6 @@ twin:
   goal: {upright: pendulum, inside: {arm: 2.007}}
 tuned:
   ppo:
-    steps: 1_000_000
+    steps: 1_300_000
     worlds: 384
     algo: {horizon: 16, minibatches: 4, gamma: 0.98, lam: 0.9, lr: 4e-3, entropy_weight: 0.01}

@@ -9,6 +9,6 @@ task:
   reward: {forward: 1.0, control: -0.001, healthy: 1.0}
 tuned:
   ppo:
-    steps: 3_000_000
-    worlds: 256
-    algo: {horizon: 64}
+    steps: 1_500_000
+    worlds: 64
+    algo: {horizon: 64, gamma: 0.995, initial_std: 0.7, lr: 2e-3}

@@ -6,6 +6,7 @@ task:
   seconds: 12
   observation: [angle.pendulum, joint_vel, last_action]
   pendulum: pendulum
+  spread_starts: 0.7
   reward: {height: 0.1, energy: 1.0, balance: 1.0, off_centre: 0.0, near_limit: 0.0, effort: -0.01, action_change: -0.02}
 randomization: pendulum
 twin:

@@ -22,7 +22,7 @@ class SwingUpConfig(TaskConfig):
     """The episode ends when the carrier is this far from its middle, in radians or metres."""
     upright_degrees: PositiveFloat = 10.0
     hold_seconds: PositiveFloat = 2.0
-    spread_starts: Fraction = 0.7
+    spread_starts: Fraction = 0.5
     """The share of training episodes that start at any angle. All others, and all evaluation, start hanging."""
 
 
