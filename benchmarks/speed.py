@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -20,7 +21,7 @@ from simreal.training.loop import Trainer
 from simreal.workflows.setup import resolve
 
 
-def go1_stepping(worlds=512, steps=50):
+def go1_stepping(worlds, steps=32):
     """All of collection but the policy, against nothing but physics, on the plain model with the same controls."""
     setup = resolve("go1_walk")
     collector = Collector(setup.environment(worlds, seed=0, training=True), seed=0)
@@ -45,7 +46,7 @@ def go1_stepping(worlds=512, steps=50):
     return race({"simreal": ours, "mujoco.batch": bare}, rounds=9)
 
 
-def cheetah_stepping(worlds=256, steps=20_000):
+def cheetah_stepping(worlds, steps=20_000):
     """Through each library's vector interface. Async runs a process per world, so it gets its best counts."""
     import envpool
 
@@ -139,6 +140,10 @@ def controller(steps=5000):
 
 
 if __name__ == "__main__":
-    cells = {each.__name__: each for each in (go1_stepping, cheetah_stepping, ppo, start_up, controller)}
+    cells = {
+        **{f"go1_stepping_{worlds}": partial(go1_stepping, worlds) for worlds in (256, 512, 2048)},
+        **{f"cheetah_stepping_{worlds}": partial(cheetah_stepping, worlds) for worlds in (256, 1024)},
+        **{each.__name__: each for each in (ppo, start_up, controller)},
+    }
     for name in sys.argv[1:] or cells:
         cell(name, cells[name])

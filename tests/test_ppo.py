@@ -97,7 +97,7 @@ def test_schedules():
     assert rates == pytest.approx([2e-3, 3e-3, 4.5e-3])
     learner, collector = learner_on("pendulum", lr_schedule="adaptive", target_kl=1e-9)
     iterate(learner, collector)
-    assert learner.optimizer.param_groups[0]["lr"].item() == pytest.approx(1e-3 / 1.5)
+    assert learner.optimizers["policy"].param_groups[0]["lr"].item() == pytest.approx(1e-3 / 1.5)
 
 
 def test_gradients_are_clipped_with_the_exploration_scale_among_them():

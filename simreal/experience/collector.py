@@ -31,9 +31,14 @@ class Collector:
             draws = torch.randint(groups, (worlds,), generator=torch.Generator().manual_seed(seed))
             self.cut_at = _STAGGER_STEPS * (1 + draws)
 
-    @torch.no_grad()
     def collect(self, act: Callable[[Tensors], Tensors], steps: int) -> tuple[StepSequence, dict[str, float]]:
         """`act` maps a view to "action" and any other fields to record. Also returns what the episodes scored."""
+        rows, scores = self._run(act, steps)
+        # Stacked out here, because tensors made in inference mode cannot be learned from.
+        return StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]}), scores
+
+    @torch.inference_mode()
+    def _run(self, act: Callable[[Tensors], Tensors], steps: int) -> tuple[list[Tensors], dict[str, float]]:
         rows, outcomes = [], []
         finished: dict[str, list[Tensor]] = defaultdict(list)
         outputs = self.environment.interface.outputs
@@ -58,16 +63,15 @@ class Collector:
             )
             outcomes.append(outcome._replace(view={}))
             self.view = following
-            if done.any():
-                self._record(ended, finished)
-                self._restart(done.nonzero()[:, 0])
-        sequence = StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]})
-        return sequence, _summarize(outcomes, finished)
+            if len(ids := done.nonzero()[:, 0]):
+                self._record(ids[ended[ids]], finished)
+                self._restart(ids)
+        return rows, _summarize(outcomes, finished)
 
     def _record(self, ended: Tensor, finished: dict[str, list[Tensor]]) -> None:
         scores = {"return": self.episode_return, "length": self.episode_length, **self.environment.judge()}
         for name, values in scores.items():
-            finished[name].append(values[ended & values.isfinite()].float())
+            finished[name].append(values[ended])
 
     def _restart(self, ids: Tensor) -> None:
         fresh = _as_float32(self.environment.reset(ids))
@@ -93,14 +97,15 @@ def _as_float32(view: Tensors) -> Tensors:
 
 
 def _summarize(outcomes: list[Outcome], finished: dict[str, list[Tensor]]) -> dict[str, float]:
-    episodes = {name: torch.cat(values) for name, values in finished.items()}
+    episodes = {name: torch.cat(values).float() for name, values in finished.items()}
+    episodes = {name: values[values.isfinite()] for name, values in episodes.items()}  # NaN: does not apply
     return {
         "episode/count": len(episodes.get("return", ())),
         **{f"episode/{name}": values.mean().item() for name, values in episodes.items() if len(values)},
         "sim/diverged": torch.stack([outcome.diverged for outcome in outcomes]).sum().item(),
         "reward/total": torch.stack([outcome.reward for outcome in outcomes]).mean().item(),
         **{
-            f"reward/{name}": torch.stack([outcome.reward_terms[name] for outcome in outcomes]).mean().item()
+            f"reward/{name}": torch.stack([outcome.reward_terms[name] for outcome in outcomes]).float().mean().item()
             for name in outcomes[0].reward_terms
         },
     }

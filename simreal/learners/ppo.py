@@ -1,6 +1,7 @@
 """Proximal policy optimization (Schulman et al., 2017), with a critic that may see more than the actor."""
 
 import math
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import torch
@@ -13,12 +14,14 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.mirror import find_reflection
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.base import LearnerConfig
+from simreal.learners.descent import descend
 from simreal.learners.schedules import adapt_to_kl, linear
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.exploration import CategoricalExploration, GaussianExploration
 from simreal.networks.mlp import Activation, Critic, Policy
 from simreal.networks.normalizer import RewardNormalizer
 from simreal.settings import Fraction
+from simreal.threads import side_by_side
 
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=16)]
 
@@ -35,7 +38,6 @@ class PPOConfig(LearnerConfig):
     clip_schedule: Literal["constant", "linear"] = "constant"
     final_share: Fraction = 0.05
     """Where a linear schedule ends, as a share of its start."""
-    value_weight: NonNegativeFloat = 0.5
     entropy_weight: NonNegativeFloat = 0.0
     max_grad_norm: PositiveFloat = 1.0
     hidden: Layers = Field(default=[64, 64])
@@ -57,6 +59,10 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
 
 
+def value_loss(value: Tensor, target: Tensor) -> Tensor:
+    return 0.5 * nn.functional.mse_loss(value, target)
+
+
 class PPO:
     Config = PPOConfig
 
@@ -76,8 +82,10 @@ class PPO:
         self.reward_normalizer = RewardNormalizer(worlds, config.gamma)
         self.modules = nn.ModuleDict({"policy": self.policy, "critic": self.critic, "reward": self.reward_normalizer})
         self.lr = torch.tensor(config.lr)
-        self.parameters = {name: list(self.modules[name].parameters()) for name in ("policy", "critic")}
-        self.optimizer = torch.optim.Adam(self.modules.parameters(), lr=self.lr, eps=1e-5, fused=True)
+        self.optimizers = {
+            name: torch.optim.Adam(self.modules[name].parameters(), lr=self.lr, eps=1e-5, fused=True)
+            for name in ("policy", "critic")
+        }
 
     def act(self, view: Tensors) -> Tensors:
         return {"action": self.policy.sample(view["observation"], self.generator)}
@@ -107,19 +115,26 @@ class PPO:
         if config.lr_schedule == "linear":
             self.lr.fill_(linear(config.lr, config.final_share, progress))
 
-        norms: dict[str, list[Tensor]] = {name: [] for name in self.parameters}
-        for _ in range(config.epochs):
-            for batch in steps.batches(math.ceil(steps.reward.numel() / config.minibatches), self.generator):
-                statistics = compute_action_statistics(batch, self.policy)
-                loss, _, _ = self._loss(batch, statistics, self.critic(batch.state), clip)
-                self.optimizer.zero_grad()
-                loss.backward()
-                # Clipped apart, or a surprised critic would shrink the actor's step.
-                for name, parameters in self.parameters.items():
-                    norms[name].append(nn.utils.clip_grad_norm_(parameters, config.max_grad_norm, foreach=True))
-                self.optimizer.step()
+        def policy_loss(batch: StepSequence) -> Tensor:
+            return self._policy_loss(batch, compute_action_statistics(batch, self.policy), clip)
 
-        metrics = self._report(clip) | {f"grad_norm/{name}": torch.stack(each).mean() for name, each in norms.items()}
+        def critic_loss(batch: StepSequence) -> Tensor:
+            return value_loss(self.critic(batch.state), batch.value_target)
+
+        # Actor and critic share no weights, so each descends its own loss, at the same time.
+        norms = []
+        for _ in range(config.epochs):
+            batches = list(steps.batches(math.ceil(steps.reward.numel() / config.minibatches), self.generator))
+            norms.append(
+                side_by_side(
+                    partial(descend, policy_loss, batches, self.optimizers["policy"], config.max_grad_norm),
+                    partial(descend, critic_loss, batches, self.optimizers["critic"], config.max_grad_norm),
+                )
+            )
+
+        metrics = self._report(clip)
+        for name, per_epoch in zip(self.optimizers, zip(*norms, strict=True), strict=True):
+            metrics[f"grad_norm/{name}"] = torch.stack(per_epoch).mean()
         if config.lr_schedule == "adaptive":
             self.lr.copy_(adapt_to_kl(self.lr, metrics["policy/kl"], config.target_kl))
         # Only now: with other statistics than it acted on, the ratio would not have started at 1.
@@ -127,27 +142,22 @@ class PPO:
             self.policy.normalizer.update(steps.observation)
         return metrics
 
-    def _loss(
-        self, steps: StepSequence, statistics: ActionStatistics, value: Tensor, clip: float
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        policy_loss = clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), steps.advantage, clip)
-        value_loss = nn.functional.mse_loss(value, steps.value_target)
-        loss = policy_loss + self.config.value_weight * value_loss
-        if self.config.entropy_weight:
-            loss = loss - self.config.entropy_weight * statistics.entropy.mean()
-        return loss, policy_loss, value_loss
+    def _policy_loss(self, steps: StepSequence, statistics: ActionStatistics, clip: float) -> Tensor:
+        loss = clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), steps.advantage, clip)
+        return loss - self.config.entropy_weight * statistics.entropy.mean() if self.config.entropy_weight else loss
 
     @torch.no_grad()
     def _report(self, clip: float) -> dict[str, Tensor]:
         """Losses before and after are on the same steps and the same advantages."""
         steps, after = self.steps, compute_action_statistics(self.steps, self.policy)
-        loss_after, policy_loss, value_loss = self._loss(steps, after, self.critic(steps.state), clip)
+        policy_loss = self._policy_loss(steps, after, clip)
+        critic_loss = value_loss(self.critic(steps.state), steps.value_target)
         unexplained = (steps.value_target - self.value).var(correction=0)
         metrics = {
-            "loss/before": self._loss(steps, self.behaviour, self.value, clip)[0],
-            "loss/after": loss_after,
+            "loss/before": self._policy_loss(steps, self.behaviour, clip) + value_loss(self.value, steps.value_target),
+            "loss/after": policy_loss + critic_loss,
             "loss/policy": policy_loss,
-            "loss/value": value_loss,
+            "loss/value": critic_loss,
             "policy/kl": kl_divergence(self.behaviour.distribution, after.distribution).mean(),
             "policy/entropy": after.entropy.mean(),
             "policy/clipped_share": (((after.log_prob - steps.old_log_prob).exp() - 1).abs() > clip).float().mean(),
@@ -162,15 +172,18 @@ class PPO:
     def state_dict(self) -> dict[str, Any]:
         return {
             "weights": self.modules.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()},
+            "lr": self.lr,
             "running_return": self.reward_normalizer.running_return,
             "rng": self.generator.get_state(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.load_weights(state["weights"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        self.lr = self.optimizer.param_groups[0]["lr"]
+        self.lr.copy_(state["lr"])
+        for name, optimizer in self.optimizers.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+            optimizer.param_groups[0]["lr"] = self.lr
         self.reward_normalizer.running_return = state["running_return"]
         self.generator.set_state(state["rng"])
 

@@ -1,5 +1,7 @@
 """Feed-forward policies and critics. Each carries its own normalizer, so that neither can travel without it."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -12,7 +14,11 @@ from simreal.networks.exploration import CategoricalExploration, GaussianExplora
 from simreal.networks.normalizer import Normalizer
 
 Activation = Literal["elu", "relu", "tanh"]
-_ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "elu": nn.ELU,
+    "relu": partial(nn.ReLU, inplace=True),
+    "tanh": nn.Tanh,
+}
 
 
 def mlp(sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator) -> nn.Sequential:
@@ -67,6 +73,8 @@ class Policy(nn.Module):
         return self.exploration.sample(self._output(observation), generator)
 
     def _output(self, observation: Tensor) -> Tensor:
+        if observation.dim() > 2:
+            return self._output(observation.flatten(0, -2)).unflatten(0, observation.shape[:-1])
         if self.mirror_input is None:
             return self.network(self.normalizer(observation))
         both = self.network(self.normalizer(torch.cat([observation, observation @ self.mirror_input])))
@@ -80,4 +88,4 @@ class Critic(nn.Module):
         self.network = mlp([inputs, *hidden, 1], activation, 0.1, generator)
 
     def forward(self, state: Tensor) -> Tensor:
-        return self.network(self.normalizer(state)).squeeze(-1)
+        return self.network(self.normalizer(state.flatten(0, -2))).view(state.shape[:-1])

@@ -54,15 +54,15 @@ class Parameter:
 
     def apply(self, fields: Fields, draws: np.ndarray) -> None:
         """Change `fields` in place by `draws`, [worlds, size]."""
-        values = draws[:, self.draw_of_column]
-        before = fields[self.field][:, self.columns]
+        values = draws.take(self.draw_of_column, 1)
+        before = fields[self.field].take(self.columns, 1)
         after = fields[self.field][:, self.columns] = self._operate(before, values)
         for follower in self.followers:
             rows, columns, leaders = fields[follower.field], follower.columns, follower.leaders
             if follower.how == "same":
                 rows[:, columns] = self._operate(rows[:, columns], values[:, leaders])
             else:
-                ratio = after[:, leaders] / before[:, leaders]
+                ratio = (after / before).take(leaders, 1)
                 rows[:, columns] *= ratio if follower.how == "proportional" else 1 / ratio
 
     def _operate(self, before: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class Randomizer:
         self.domains[ids] = domains
         self.scaled_domains = self.scaled_domains.index_copy(0, torch.from_numpy(ids), self._scale(domains))
 
-        fields = {field: np.repeat(values[None], len(ids), 0) for field, values in self.nominal.items()}
+        fields = {field: values[None].repeat(len(ids), 0) for field, values in self.nominal.items()}
         for parameter, span in zip(self.parameters, self.spans, strict=True):
             parameter.apply(fields, domains[:, span])
         for field, rows in fields.items():

@@ -29,11 +29,19 @@ class Worlds:
         require_memory(count, 2 * 8 * mujoco.mj_stateSize(self.model, mujoco.mjtState.mjSTATE_INTEGRATION))
         silence_warnings()
         self.batch = Batch(self.model, count, min(count, threads or torch.get_num_threads()))
+        self._qvel = self.batch.qvel
         self.qpos, self.qvel, self.ctrl = self.bind("qpos"), self.bind("qvel"), self.bind("ctrl")
         self.parameters: dict[str, np.ndarray] = {}
         self.stage = _NO_STAGE
         self.diverged = torch.zeros(count, dtype=torch.bool)
         """Which worlds diverged in the last step."""
+        model = self.model
+        self._control_buffers = _buffer_cells(
+            model.actuator_historyadr, model.actuator_history[:, 0], model.actuator_ctrladr, model.actuator_ctrlnum
+        )
+        self._sensor_buffers = _buffer_cells(
+            model.sensor_historyadr, model.sensor_history[:, 0], model.sensor_adr, model.sensor_dim
+        )
         self.home_key = mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_KEY, "home")
 
     def bind(self, field: str) -> Tensor:
@@ -60,25 +68,19 @@ class Worlds:
 
     def start(self, ids: np.ndarray) -> None:
         """Compute derived fields, and fill the delay buffers as if the worlds had always been in this state."""
-        model = self.model
-        for actuator in np.flatnonzero(model.actuator_history[:, 0]):
-            held = self.batch.ctrl[ids, actuator, None]
-            self._fill_history(ids, model.actuator_historyadr[actuator], model.actuator_history[actuator, 0], held)
-        delayed_sensors = np.flatnonzero(model.sensor_history[:, 0])
-        if not len(delayed_sensors):
-            self.batch.forward(ids)
+        batch = self.batch
+        cells, controls = self._control_buffers
+        if len(cells):
+            batch.history[ids[:, None], cells] = batch.ctrl[ids[:, None], controls]
+        cells, channels = self._sensor_buffers
+        if not len(cells):
+            batch.forward(ids)
             return
-        delay, sensordata = self.parameter("sensor_delay"), self.batch.sensordata
+        delay, sensordata = self.parameter("sensor_delay"), batch.sensordata
         drawn, delay[ids] = delay[ids], 0
-        self.batch.forward(ids)
+        batch.forward(ids)
         delay[ids] = drawn
-        for sensor in delayed_sensors:
-            reading = sensordata[ids, model.sensor_adr[sensor] : model.sensor_adr[sensor] + model.sensor_dim[sensor]]
-            self._fill_history(ids, model.sensor_historyadr[sensor], model.sensor_history[sensor, 0], reading)
-
-    def _fill_history(self, ids: np.ndarray, address: int, samples: int, value: np.ndarray) -> None:
-        first = address + 2 + samples  # a buffer is [user, cursor, times..., values...]
-        self.batch.history[ids, first : first + samples * value.shape[1]] = np.tile(value, samples)
+        batch.history[ids[:, None], cells] = sensordata[ids[:, None], channels]
 
     def step(self, substeps: int) -> Tensor:
         """Advance all worlds, and say which diverged. Those are left at home, finite, to be reset."""
@@ -88,7 +90,7 @@ class Worlds:
         except SimulationError:
             diverged = self.batch.status != 0
         # MuJoCo restarts a diverged world by itself, so only its counters tell.
-        warnings, speed = self.batch.warning[:, _INSTABILITIES, 1], np.abs(self.batch.qvel)
+        warnings, speed = self.batch.warning[:, _INSTABILITIES, 1], np.abs(self._qvel)
         if diverged.any() or warnings.any() or not speed.max() < MAX_SPEED:
             diverged |= warnings.any(1) | ~(speed.max(1) < MAX_SPEED)
             self.reset(np.flatnonzero(diverged))
@@ -106,6 +108,17 @@ class Worlds:
         if needs_set_const(self.parameters):
             self.batch.set_const()
         self.batch.state[:] = state["state"].numpy()
+
+
+def _buffer_cells(*layout: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each place in `history` that holds a past value, and the control or sensor channel whose value it is."""
+    cells: list[int] = []
+    sources: list[int] = []
+    for address, samples, source, width in zip(*layout, strict=True):
+        first = address + 2 + samples  # a buffer is [user, cursor, times..., values...]
+        cells += range(first, first + samples * width)
+        sources += [*range(source, source + width)] * samples
+    return np.array(cells, dtype=int), np.array(sources, dtype=int)
 
 
 def needs_set_const(fields: Iterable[str]) -> bool:

@@ -14,6 +14,7 @@ from simreal.settings import Choice
 from simreal.sim.camera import Camera
 from simreal.tasks.definition import TaskDefinition
 from simreal.tasks.environment import TaskEnvironment
+from simreal.threads import torch_threads
 
 
 class _Batched:
@@ -33,6 +34,7 @@ class _Batched:
         self.observation = np.zeros((worlds, environment.observer.size), dtype)
         self.camera: Camera | None = None
 
+    @torch.inference_mode()
     def reset(self, rng: np.random.Generator, mask: np.ndarray | None = None) -> np.ndarray:
         if rng is not self.environment.task.rng:
             self.environment.seed(rng)
@@ -41,14 +43,17 @@ class _Batched:
         self.observation[ids] = self.environment.reset(torch.from_numpy(ids))["observation"].numpy()
         return self.observation
 
+    @torch.inference_mode()
     def step(self, actions: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         if np.shape(actions) != shape:
             raise SimrealError(f"The action has shape {np.shape(actions)}, and this environment takes {shape}.")
         action = torch.tensor(np.asarray(actions)).reshape(len(self.observation), -1)
-        outcome = self.environment.step(action if action.is_floating_point() else action.float())
+        with torch_threads(1):
+            outcome = self.environment.step(action if action.is_floating_point() else action.float())
         self.observation, self.reward_terms = outcome.view["observation"].numpy().copy(), outcome.reward_terms
         return self.observation, outcome.reward.double().numpy(), outcome.terminated.numpy(), outcome.truncated.numpy()
 
+    @torch.inference_mode()
     def verdict(self) -> dict[str, np.ndarray]:
         return {
             "is_success" if name == "success" else name: rows.numpy().copy()

@@ -87,7 +87,7 @@ class TaskEnvironment(Environment):
         if diverged.any():
             terms = {name: term.masked_fill(diverged, 0) for name, term in terms.items()}
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
-        reward = torch.stack(list(terms.values())).sum(0)
+        reward = torch.stack(list(terms.values())).sum(0, dtype=task.dtype)
         truncated = (task.steps >= task.episode_steps) & ~terminated
         return Outcome(view, reward, terminated, truncated, diverged, terms)
 
@@ -104,7 +104,9 @@ class TaskEnvironment(Environment):
                 raise unknown("key", f"task.reward.{name}", [f"task.reward.{term}" for term in terms])
             missing = next(name for name in terms if name not in weights)
             raise SimrealError(f"The reward term '{missing}' has no weight. Set task.reward.{missing}.")
-        return {name: (term * weights[name]).to(self.task.dtype) for name, term in terms.items()}
+        return dict(
+            zip(terms, torch._foreach_mul(list(terms.values()), [weights[name] for name in terms]), strict=True)
+        )
 
     def _view(self, observation: Tensor, ids: Tensor | slice) -> Tensors:
         return {
