@@ -20,6 +20,7 @@ CASES = {
     "pendulum": ["task=pendulum"],
     "cartpole": ["task=cartpole"],
     "go1_walk": ["task=go1_walk"],
+    "go1_walk_short": ["task=go1_walk", "steps=800000"],
     "go1_walk_unrandomized": ["task=go1_walk", "randomization=none"],
     "half_cheetah": ["task=half_cheetah", "minutes=2"],
 }

@@ -35,6 +35,6 @@ twin:
   goal: {max_command: [1.0, 0.5, 1.0]}
 tuned:
   ppo:
-    steps: 800_000
+    steps: 1_400_000
     worlds: 256
     algo: {horizon: 8, minibatches: 4, gamma: 0.93, lam: 0.9, lr: 1.2e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}
