@@ -65,7 +65,7 @@ def trace(step: ControlStep) -> bytes:
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for part in parts:
         del part.metadata_props[:]  # stack traces, with the paths of the machine that exported
-    for operator in {node.op_type for node in graph.node} - OPERATORS:
-        raise SimrealError(f"The policy needs the ONNX operator {operator}, which a bundle may not use.")
+    if unlisted := sorted({node.op_type for node in graph.node} - OPERATORS):
+        raise SimrealError(f"The policy needs ONNX operators that a bundle may not use: {', '.join(unlisted)}.")
     onnx.checker.check_model(model)
     return model.SerializeToString()
