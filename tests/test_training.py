@@ -118,7 +118,7 @@ def test_diverged_worlds_are_counted_and_do_not_poison_the_weights(monkeypatch, 
     step, poisons = Worlds.step, [1e12, float("nan")]
 
     def poisoned_step(worlds, substeps):
-        if worlds.count > 1 and poisons:
+        if worlds.count == 8 and poisons:
             worlds.qvel[3, 0] = poisons.pop()
         return step(worlds, substeps)
 
