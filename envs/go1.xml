@@ -28,7 +28,7 @@
       </default>
       <default class="thigh">
         <joint range="-0.686 4.501"/>
-        <geom type="box" size="0.017 0.01225 0.1065" pos="0 0 -0.1065" rgba="0.7 0.72 0.75 1"/>
+        <geom type="box" size="0.017 0.01225 0.1065" pos="0 0 -0.1065" rgba="0.25 0.5 0.85 1"/>
       </default>
       <default class="calf">
         <joint range="-2.818 -0.888" armature="0.0101"/>
@@ -48,7 +48,7 @@
     <body name="trunk" pos="0 0 0.335" childclass="go1">
       <inertial mass="5.56" pos="0.02087 0.00187 -0.00047" fullinertia="0.01804 0.06789 0.07732 -0.000245 -0.000291 -4.2e-05"/>
       <freejoint name="base"/>
-      <geom name="trunk" type="box" size="0.1881 0.04675 0.057" rgba="0.7 0.72 0.75 1"/>
+      <geom name="trunk" type="box" size="0.1881 0.04675 0.057" rgba="0.25 0.5 0.85 1"/>
 
       <body name="FR_hip" pos="0.1881 -0.04675 0">
         <inertial mass="0.68" pos="-0.00492 0.00763 -9e-05" fullinertia="0.000399 0.000733 0.000468 1.5e-05 1e-06 -2e-06"/>
