@@ -60,8 +60,12 @@ class Task(ABC):
         self.model, self.episode_steps = worlds.model, config.episode_steps(training)
         self.rng = np.random.default_rng()
         """Seeded and checkpointed by the environment. Draw from nothing else."""
-        self._per_world: list[Tensor] = []
+        self._per_world: list[tuple[Tensor, bool]] = []
         self.steps = self.per_world(dtype=torch.long)
+
+    @classmethod  # noqa: B027
+    def furnish(cls, spec: mujoco.MjSpec, config: Any) -> None:
+        """Add to the model, before it is compiled, what depends on the config: terrain, say."""
 
     @classmethod
     def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
@@ -87,6 +91,9 @@ class Task(ABC):
         """ "success" and any other measures, as if each episode ended now."""
         return {}
 
+    def adapt(self, ids: Tensor) -> None:  # noqa: B027
+        """Move a curriculum on. In training, the worlds `ids` have ended their episodes and are about to be reset."""
+
     def supply(self) -> dict[str, Tensor]:
         """Inputs that are not sensors, such as a "command"."""
         return {}
@@ -95,18 +102,19 @@ class Task(ABC):
         """What the critic may know beyond the actor's observation."""
         return torch.cat([self.worlds.qpos, self.worlds.qvel], 1)
 
-    def per_world(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
-        """Zeros to keep as an attribute, in `__init__`. It is cleared at each reset and saved in checkpoints."""
-        self._per_world.append(torch.zeros(self.worlds.count, *shape, dtype=dtype or self.dtype))
-        return self._per_world[-1]
+    def per_world(self, *shape: int, dtype: torch.dtype | None = None, lasting: bool = False) -> Tensor:
+        """Zeros to keep as an attribute, in `__init__`. Checkpoints save it. Resets clear it, unless it is lasting."""
+        zeros = torch.zeros(self.worlds.count, *shape, dtype=dtype or self.dtype)
+        self._per_world.append((zeros, lasting))
+        return zeros
 
     def uniform(self, low: Any, high: Any, *shape: int) -> Tensor:
         return torch.from_numpy(self.rng.uniform(low, high, shape))
 
 
-def per_world_attributes(task: Task) -> list[str]:
-    """The attributes that a newly built task made with `per_world`."""
-    names = [name for name, value in vars(task).items() if any(value is tensor for tensor in task._per_world)]
+def per_world_attributes(task: Task) -> dict[str, bool]:
+    """The attributes that a newly built task made with `per_world`, and whether each is lasting."""
+    names = {name: lasts for name, value in vars(task).items() for zeros, lasts in task._per_world if value is zeros}
     if len(names) < len(task._per_world):
         raise SimrealError(
             f"{type(task).__name__} keeps a per_world() tensor where resets cannot find it. "

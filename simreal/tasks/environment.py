@@ -28,6 +28,7 @@ class TaskEnvironment(Environment):
         self, task_class: type[Task], config: TaskConfig, table: Table, worlds: int, seed: int, training: bool
     ) -> None:
         spec = load_spec(config.model)
+        task_class.furnish(spec, config)
         nominal = spec.compile()
         self.config = config
         self.substeps = _substeps(config.dt, nominal.opt.timestep)
@@ -62,15 +63,19 @@ class TaskEnvironment(Environment):
         self.sensors.generator.manual_seed(int(noise.integers(2**63)))
 
     def reset(self, ids: Tensor) -> Tensors:
-        indices = ids.numpy()
+        task, indices = self.task, ids.numpy()
+        if task.training and type(task).adapt is not Task.adapt:
+            ended = (task.terminated() | (task.steps >= task.episode_steps)) & (task.steps > 0)
+            task.adapt(ids[ended[ids]])
         self.randomizer.draw(indices)
         self.worlds.reset(indices)
-        for name in self.remembered:
-            setattr(self.task, name, getattr(self.task, name).index_fill(0, ids, 0))
+        for name, lasting in self.remembered.items():
+            if not lasting:
+                setattr(task, name, getattr(task, name).index_fill(0, ids, 0))
         self.worlds.ctrl[ids] = self.to_control(self.observer.home)[ids].double()
-        self.task.reset(ids)
+        task.reset(ids)
         self.worlds.start(indices)
-        observation = self._observe_afresh(self.sensors.read(self.task.supply(), ids), ids)
+        observation = self._observe_afresh(self.sensors.read(task.supply(), ids), ids)
         return self._view(observation, ids)
 
     def step(self, action: Tensor) -> Outcome:

@@ -24,6 +24,9 @@ class WalkConfig(TaskConfig):
     body_height: PositiveFloat
     max_command: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
     """Forward m/s, left m/s and yaw rad/s. Commands are drawn between minus and plus these."""
+    first_command_share: Fraction = 1.0
+    """The curriculum: each world's training commands start at this share of those, and grow as it follows them."""
+    command_growth: Fraction = 0.1
     standing_share: Fraction = 0.05
     command_seconds: PositiveFloat = 5.0
     settle_seconds: NonNegativeFloat = 1.0
@@ -64,6 +67,9 @@ class Walk(Task):
         self.foot_height = self.per_world(len(self.feet))
         self.fallen = self.per_world(dtype=torch.bool)
         self.error_sum, self.error_steps = self.per_world(3), self.per_world()
+        self.command_share = self.per_world(lasting=True).fill_(config.first_command_share if training else 1)
+        self.has_curriculum = training and config.first_command_share < 1
+        self.floor = torch.zeros(worlds.count, len(self.feet))
 
     @classmethod
     def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
@@ -78,14 +84,16 @@ class Walk(Task):
         config, qpos, qvel = self.config, self.worlds.qpos.float(), self.worlds.qvel[:, :6].float()
         rotation = to_matrix(qpos[:, 3:7])
         velocity, spin, up = (qvel[:, :3, None] * rotation).sum(1), qvel[:, 3:], rotation[:, 2]
-        self.base = torch.cat([velocity, spin, up, qpos[:, 2:3]], 1)
-        self.fallen = (up[:, 2] < 0.5) | (qpos[:, 2] < config.body_height / 2)
+        position = self.geom_xpos.index_select(1, self.feet).float()
+        ground = self._ground_under(position)
+        height = qpos[:, 2] - ground.mean(1)
+        self.base = torch.cat([velocity, spin, up, height[:, None]], 1)
+        self.fallen = (up[:, 2] < 0.5) | (height < config.body_height / 2)
         error = torch.cat([velocity[:, :2], spin[:, 2:]], 1) - self.command
         squared_error = error.square()
 
-        position = self.geom_xpos.index_select(1, self.feet).float()
         travel = (position - self.foot_position)[..., :2].square().sum(2)
-        self.foot_position, self.foot_height = position, position[..., 2] - self.foot_radius
+        self.foot_position, self.foot_height = position, position[..., 2] - self.foot_radius - ground
         sliding = (self.foot_height < 0.005) & (self.steps > 1)[:, None]
         walking = self.command.abs().amax(1, keepdim=True) > 0.05
         phase = memory["phase"] + (config.clock_hz * config.dt - self.swing_start)
@@ -97,7 +105,7 @@ class Walk(Task):
             "yaw_rate": (-3 * squared_error[:, 2]).exp(),
             "gait": 1 - gait_error.mean(1),
             "tilt": up[:, :2].square().sum(1),
-            "height": (qpos[:, 2] - config.body_height).square(),
+            "height": (height - config.body_height).square(),
             "bounce": velocity[:, 2].square(),
             "wobble": spin[:, :2].square().sum(1),
             "slip": (travel * sliding).sum(1) / config.dt**2,
@@ -107,6 +115,9 @@ class Walk(Task):
         }
         self._hold_commands(error)
         return terms
+
+    def _ground_under(self, feet: Tensor) -> Tensor:
+        return self.floor
 
     def _hold_commands(self, error: Tensor) -> None:
         held = (self.steps - 1) % self.command_steps + 1
@@ -122,13 +133,22 @@ class Walk(Task):
         moving = self.uniform(0, 1, len(ids), 1) >= self.config.standing_share
         # A policy is worst at the edge of what it has seen, so training spends extra time there.
         share = (self.uniform(-1, 1, len(ids), 3) * (1.2 if self.training else 1)).clamp(-1, 1)
-        self.command[ids] = (share * torch.tensor(self.config.max_command) * moving).float()
+        largest = self.command_share[ids, None] * torch.tensor(self.config.max_command)
+        self.command[ids] = (share * largest * moving).float()
         self.error_sum[ids], self.error_steps[ids] = 0, 0
 
     def terminated(self) -> Tensor:
         return self.fallen
 
+    def adapt(self, ids: Tensor) -> None:
+        if self.has_curriculum:
+            change = self.config.command_growth * (self._tracking()["success"].float() - self.fallen.float())
+            self.command_share[ids] = (self.command_share + change)[ids].clamp(self.config.first_command_share, 1)
+
     def judge(self) -> dict[str, Tensor]:
+        return self._tracking() | ({"command_share": self.command_share} if self.has_curriculum else {})
+
+    def _tracking(self) -> dict[str, Tensor]:
         """The errors are those of the mean velocity over the last command. If that never settled, it was missed."""
         steps = self.error_steps[:, None]
         error = torch.where(steps > 0, self.error_sum / steps.clamp(min=1), self.command)
