@@ -81,7 +81,7 @@ def ppo(updates=3):
     config, worlds = setup.algo, setup.training.worlds
     steps = updates * worlds * config.horizon
     collector = Collector(setup.environment(worlds, seed=0, training=True), seed=0)
-    trainer = Trainer(Path(), collector, setup.learner(collector.environment, collector.view), config.horizon)
+    trainer = Trainer(Path(), collector, setup.learner(collector.environment), config.horizon)
     peer = PPO(
         "MlpPolicy",
         VecNormalize(make_vec_env("HalfCheetah-v5", worlds), gamma=config.gamma),
@@ -93,7 +93,7 @@ def ppo(updates=3):
         gae_lambda=config.lam,
         policy_kwargs={
             "net_arch": config.hidden,
-            "activation_fn": type(trainer.learner.policy.network[1]),
+            "activation_fn": type(trainer.learner.policy.network.layers[1]),
             "log_std_init": np.log(config.initial_std),
         },
         device="cpu",

@@ -1,6 +1,6 @@
-import gymnasium as gym
 import pytest
-from helpers import TINY, Counting
+import toys  # noqa: F401  (registers them)
+from helpers import TINY
 from hypothesis import settings
 
 import simreal
@@ -8,8 +8,6 @@ from simreal.cli.main import run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-gym.register("Counting-v0", Counting)
 
 
 @pytest.fixture(autouse=True)

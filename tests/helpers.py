@@ -1,14 +1,14 @@
 from pathlib import Path
 
-import gymnasium as gym
-import numpy as np
 import torch
 
 from simreal import Task, TaskConfig
+from simreal.experience.collector import Collector
+from simreal.interface.actor import remembering_nothing
 from simreal.randomization.table import parse_table
 from simreal.tasks.environment import TaskEnvironment
 from simreal.training.checkpoints import load_checkpoint
-from simreal.workflows.setup import resolve
+from simreal.workflows.setup import learner_class, resolve
 
 TINY = {"steps": 256, "worlds": 8, "algo": {"horizon": 16, "minibatches": 2, "epochs": 2}, "quiet": True}
 
@@ -70,6 +70,22 @@ def shipped(task, worlds, randomization=None, seed=0):
     return resolve(task, randomization=randomization).environment(worlds, seed)
 
 
+def learner_on(task, worlds=8, name="ppo", **settings):
+    """A learner with its class's defaults, not the task's tuning, and a collector to feed it."""
+    environment, cls = shipped(task, worlds), learner_class(name)
+    learner = cls(cls.Config(name=name, **settings), environment.blank_view(), environment.observer, seed=0)
+    return learner, Collector(environment, 0, learner.policy.memory_size)
+
+
+def iterate(learner, collector, progress=0.0):
+    learner.observe(collector.collect(learner.act, learner.config.horizon)[0])
+    return {name: value.item() for name, value in learner.update(progress).items()}
+
+
+def view_of(observation):
+    return remembering_nothing({"observation": observation}, 0)
+
+
 def fixed(quantity, value, **more):
     return {"quantity": quantity, "range": [value, value], **more}
 
@@ -107,26 +123,3 @@ def same(first, second):
     if isinstance(first, list | tuple):
         return len(first) == len(second) and all(map(same, first, second))
     return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second
-
-
-class Counting(gym.Env):
-    """Pays 1 a step. Episodes last 3 steps and truly end, or 5 and run out of time, by turns; each shows its id."""
-
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
-    action_space = gym.spaces.Box(-1, 1, (1,))
-
-    def __init__(self, blank=False):
-        self.blank, self.episode = blank, -1
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.episode, self.time = self.episode + 1, 0
-        return self.observe(), {}
-
-    def step(self, action):
-        self.time += 1
-        ends = not self.blank and self.episode % 2 == 0 and self.time == 3
-        return self.observe(), 1.0, ends, self.time == 5, {}
-
-    def observe(self):
-        return np.array([0, 0] if self.blank else [self.episode, self.time], np.float32)

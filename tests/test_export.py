@@ -10,19 +10,31 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import ARM, TINY, environment_of, write_task_folder
+from helpers import ARM, TINY, environment_of, view_of, write_task_folder
 
 import simreal
 from simreal import Controller, SimrealError
 from simreal.exporter import bundle as bundle_module
 from simreal.exporter import graph
+from simreal.interface.actor import Actor
 from simreal.interface.observer import Observer
 from simreal.interface.spec import Interface, Outputs
 from simreal.networks.exploration import GaussianExploration
-from simreal.networks.mlp import Policy
-from simreal.workflows.run_folder import load_policy, read_setup
+from simreal.networks.network import Architecture
+from simreal.networks.policy import Policy
+from simreal.workflows.policies import load_policy
+from simreal.workflows.run_folder import read_setup
 
 AT_REST = {"joint_pos": [0, 0], "joint_vel": [0, 0]}
+
+
+class Applying(Actor):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, view):
+        return self.function(view["observation"]), view["memory"]
 
 
 def test_the_bundle_describes_the_furuta_pendulum(furuta_bundle):
@@ -50,22 +62,22 @@ def test_graphs_keep_to_the_short_list_of_operators_and_name_no_path(furuta_bund
         content = (bundle / "policy.onnx").read_bytes()
         assert {node.op_type for node in onnx.load_from_string(content).graph.node} <= graph.OPERATORS
         assert b".py" not in content
-    assert len(graph.OPERATORS) <= 22
+    assert len(graph.OPERATORS) <= 23
 
 
 def test_an_operator_off_the_list_is_refused():
     environment = environment_of(ARM)
     with pytest.raises(SimrealError, match="Softplus"):
-        graph.trace(graph.ControlStep(environment.interface, torch.nn.Softplus()))
+        graph.trace(graph.ControlStep(environment.interface, Applying(torch.nn.Softplus())))
 
 
 @pytest.mark.parametrize("activation", ["elu", "relu", "tanh"])
 def test_a_fresh_process_without_torch_matches_the_trainer_on_badly_scaled_readings(activation, tmp_path):
     environment, generator = environment_of(ARM, observation=["joint_pos"]), torch.Generator().manual_seed(0)
     readings = 100 + 0.01 * torch.randn(50, 4, generator=generator)
-    policy = Policy(4, [16], activation, GaussianExploration(3, 1, False), generator).requires_grad_(False)
-    policy.network[-1].weight *= 30
-    policy.normalizer.update(readings)
+    policy = Policy({"observation": 4}, Architecture([16], activation), GaussianExploration(3, 1, False), generator)
+    policy.requires_grad_(False).network.layers[-1].weight *= 30
+    policy.network.normalizer.update(readings)
     bundle_module.build_bundle(environment, policy).write(tmp_path, {})
     script = f"""
 import json, sys
@@ -75,7 +87,7 @@ print(json.dumps([controller.step(dict(joint_pos=q, joint_vel=[0] * 4)).tolist()
 assert not {{"torch", "mujoco"}} & set(sys.modules)
 """
     outputs = np.array(json.loads(subprocess.check_output([sys.executable, "-c", script])))
-    expected, _ = environment.observer.command(policy(readings), environment.memory)
+    expected, _ = environment.observer.command(policy(view_of(readings))[0], environment.memory)
     assert outputs.std(0).min() > 0.1
     assert outputs == pytest.approx(expected.numpy(), abs=1e-5)
 
@@ -102,7 +114,7 @@ def test_the_bundle_alone_reproduces_the_trainer_s_targets(tmp_path):
             observation = environment.reset_all()["observation"]
             controller.reset()
         output = controller.step({name: rows[0] for name, rows in environment.readings.items()})
-        observation = environment.step(policy(observation)).view["observation"]
+        observation = environment.step(policy(view_of(observation))[0]).view["observation"]
         assert output == pytest.approx(environment.worlds.ctrl[0].numpy(), abs=1e-6)
 
 
@@ -112,7 +124,7 @@ def test_history_is_laid_out_frame_by_frame_in_training_and_in_the_graph():
         "control", list("abcdef"), zeros, [1.0] * 6, [-99.0] * 6, [99.0] * 6, zeros, zeros, action_limit=99
     )
     interface = Interface(0.01, {"ones": ["0"], "tens": ["0"]}, outputs, ["ones", "tens"], history=3)
-    observer, step = Observer(interface), graph.ControlStep(interface, torch.nn.Identity())
+    observer, step = Observer(interface), graph.ControlStep(interface, Applying(torch.nn.Identity()))
     manifest = {
         "dt": 0.01,
         "inputs": interface.inputs,

@@ -1,39 +1,26 @@
 """PPO's parts against known values, and PPO itself against tasks that it must learn."""
 
-import gymnasium as gym
-import numpy as np
 import pytest
 import torch
-from helpers import shipped
+from helpers import iterate, learner_on, view_of
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import toy
 
 import simreal
 from simreal import Controller, compute_action_statistics
-from simreal.experience.collector import Collector
 from simreal.interface.mirror import find_reflection
-from simreal.learners.ppo import PPO, PPOConfig, clipped_surrogate
+from simreal.learners.ppo import clipped_surrogate, clipped_value_loss
 from simreal.learners.schedules import adapt_to_kl
 from simreal.networks.normalizer import Normalizer, RewardNormalizer
 from simreal.training.metrics import read_metrics
-
-
-def learner_on(task, worlds=8, **settings):
-    environment = shipped(task, worlds)
-    collector = Collector(environment, seed=0)
-    return PPO(PPOConfig(name="ppo", **settings), collector.view, environment.observer, seed=0), collector
-
-
-def iterate(learner, collector, progress=0.0):
-    learner.observe(collector.collect(learner.act, learner.config.horizon)[0])
-    return {name: value.item() for name, value in learner.update(progress).items()}
 
 
 def test_action_statistics_are_summed_over_dimensions_and_carry_gradients():
     learner, collector = learner_on("half_cheetah", initial_std=1)
     steps, _ = collector.collect(learner.act, 4)
     statistics = compute_action_statistics(steps, learner.policy)
-    expected = (-0.5 * (steps.action - learner.policy(steps.observation)) ** 2 - 0.918939).sum(2)
+    expected = (-0.5 * (steps.action - learner.policy(steps.fields)[0]) ** 2 - 0.918939).sum(2)
     assert torch.allclose(statistics.log_prob, expected, atol=1e-4) and statistics.log_prob.requires_grad
     assert torch.allclose(statistics.entropy, torch.full((4, 8), 6 * 1.418939))
     assert steps.action.abs().max() > 1  # stored as sampled, not as clipped
@@ -53,6 +40,36 @@ def test_the_surrogate_clips_gains_only(ratio, advantage, loss):
     assert clipped_surrogate(torch.tensor(ratio), torch.tensor(advantage), 0.2).item() == pytest.approx(loss)
 
 
+@pytest.mark.parametrize(("value", "loss"), [(0.1, 0.405), (0.5, 0.32), (-0.5, 1.125), (3, 2)])
+def test_the_value_gains_nothing_past_its_clip(value, loss):
+    old, target = torch.tensor(0.0), torch.tensor(1.0)
+    assert clipped_value_loss(torch.tensor(float(value)), old, target, 0.2).item() == pytest.approx(loss)
+
+
+def test_the_joint_form_has_one_optimizer_and_one_clipped_gradient():
+    learner, collector = learner_on("pendulum", form="joint", max_grad_norm=1e-3)
+    metrics = iterate(learner, collector)
+    assert len(learner.optimizers) == 1 and metrics["grad_norm/joint"] > 0.01
+    gradient = torch.cat([each.grad.flatten() for each in learner.modules.parameters()])
+    assert gradient.norm() == pytest.approx(1e-3, rel=1e-3)
+    far = learner.steps.value_target + 0.5 * (learner.steps.old_value - learner.steps.value_target)
+    assert learner.value_loss(learner.steps, far) == clipped_value_loss(
+        far, learner.steps.old_value, learner.steps.value_target, 0.2
+    )
+
+
+def test_a_critic_fitted_first_gives_the_actor_new_advantages_and_keeps_its_target():
+    learner, collector = learner_on("pendulum", form="critic_first", critic_epochs=5, epochs=1, minibatches=2)
+    learner.observe(collector.collect(learner.act, 32)[0])
+    advantage, target = learner.steps.advantage, learner.steps.value_target
+    assert not torch.allclose((target - learner.steps.old_value).std(), torch.tensor(1.0), atol=0.01)
+    learner.update(0)
+    assert torch.equal(learner.steps.advantage, learner.assess()["advantage"])
+    assert not torch.allclose(learner.steps.advantage, advantage, atol=0.01) and learner.steps.value_target is target
+    steps = [next(iter(each.state.values()))["step"] for each in learner.optimizers.values()]
+    assert steps == [2, 10]
+
+
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=5))
 def test_the_normalizer_has_the_moments_of_all_that_it_saw(sizes):
     values = 100 + torch.randn(sum(sizes), 3, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
@@ -66,24 +83,24 @@ def test_the_normalizer_has_the_moments_of_all_that_it_saw(sizes):
 
 def test_normalized_rewards_do_not_depend_on_their_unit():
     reward, done = torch.randn(50, 4, generator=torch.Generator().manual_seed(0)), torch.zeros(50, 4, dtype=torch.bool)
-    assert torch.allclose(
-        RewardNormalizer(4, 0.9)(reward, done), RewardNormalizer(4, 0.9)(1000 * reward, done), atol=1e-5
-    )
+    small, large = (RewardNormalizer(0.9)(unit * reward, done, torch.zeros(4))[0] for unit in (1, 1000))
+    assert torch.allclose(small, large, atol=1e-5)
 
 
-def test_the_value_of_endless_reward_ignores_the_time_limit():
-    blank = {"name": "gym", "id": "Counting-v0", "kwargs": {"blank": True}}
-    learner, collector = learner_on(blank, 2, gamma=0.9, horizon=10, lr=0.02, minibatches=2, normalize_rewards=False)
+@pytest.mark.parametrize("more", [{}, {"form": "critic_first"}, {"value_target": "return"}, {"recurrent": "gru"}])
+def test_the_value_of_endless_reward_ignores_the_time_limit(more):
+    settings = {"gamma": 0.9, "horizon": 10, "lr": 0.02, "minibatches": 2, "normalize_rewards": False}
+    learner, collector = learner_on(toy("Counting", blank=True), 2, **settings | more)
     for index in range(80):
         iterate(learner, collector, index / 80)
-    assert learner.critic(torch.zeros(1, 2)).item() == pytest.approx(10, abs=0.1)
+    assert learner.value(learner.steps).flatten().tolist() == pytest.approx([10] * 20, abs=0.15)
 
 
 def test_the_ratio_starts_at_one_and_an_update_lowers_the_loss():
     learner, collector = learner_on("furuta", 32)
     iterate(learner, collector)
     steps, _ = collector.collect(learner.act, 32)
-    acted_with = learner.policy(steps.observation)
+    acted_with, _ = learner.policy(steps.fields)
     learner.observe(steps)
     assert torch.equal(learner.behaviour.distribution.mean, acted_with)
     metrics = learner.update(0)
@@ -114,50 +131,22 @@ def test_only_the_critic_widens_with_what_it_may_see():
     for sees in (("observation",), ("observation", "privileged"), ("observation", "privileged", "domain")):
         learner, collector = learner_on("pendulum", critic_sees=sees)
         iterate(learner, collector)
-        widths[len(sees)] = learner.policy.network[0].in_features, learner.critic.network[0].in_features
+        widths[len(sees)] = learner.policy.network.layers[0].in_features, learner.critic.layers[0].in_features
     assert widths == {1: (4, 4), 2: (4, 8), 3: (4, 16)}
 
 
-class Matching(gym.Env):
-    """One step, paid for answering what it shows. Observations are a Dict, far from standard in scale."""
-
-    observation_space = gym.spaces.Dict(
-        {"level": gym.spaces.Box(0, 200, (1,)), "sign": gym.spaces.Discrete(2, start=4)}
-    )
-
-    def __init__(self, actions):
-        box = gym.spaces.Box(-3, 5, (1,))
-        self.action_space = {
-            "box": box,
-            "dict": gym.spaces.Dict({"x": box}),
-            "discrete": gym.spaces.Discrete(3, start=-1),
-        }[actions]
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        level, sign = self.np_random.choice([-1, 0, 1]), self.np_random.integers(2)
-        self.answer = level * (2 * sign - 1)
-        self.shown = {"level": np.array([100 + 0.01 * level], np.float32), "sign": 4 + sign}
-        return self.shown, {}
-
-    def step(self, action):
-        assert action in self.action_space
-        error = abs(np.ravel(action["x"] if isinstance(action, dict) else action)[0] - self.answer)
-        return (
-            dict(self.shown, level=self.shown["level"].copy()),
-            -float(error),
-            True,
-            False,
-            {"is_success": error < 0.3},
-        )
-
-
-gym.register("Matching-v0", Matching)
-
-
-@pytest.mark.parametrize(("actions", "algo"), [("box", {}), ("dict", {"state_dependent_std": True}), ("discrete", {})])
+@pytest.mark.parametrize(
+    ("actions", "algo"),
+    [
+        ("box", {}),
+        ("dict", {"state_dependent_std": True}),
+        ("discrete", {}),
+        ("box", {"form": "joint"}),
+        ("box", {"form": "critic_first"}),
+    ],
+)
 def test_ppo_learns_in_each_kind_of_space_and_its_bundle_knows_the_answers(actions, algo):
-    task = {"name": "gym", "id": "Matching-v0", "kwargs": {"actions": actions}}
+    task = toy("Matching", actions=actions)
     run = simreal.train(
         task, algo=algo | {"horizon": 32, "epochs": 4, "minibatches": 4, "lr": 3e-3}, steps=12_000, quiet=True
     )
@@ -180,6 +169,7 @@ def test_a_symmetric_policy_answers_a_mirror_image_with_a_mirror_image():
     learner, collector = learner_on("go1_walk", symmetric=True, state_dependent_std=True)
     iterate(learner, collector)
     observation, reflection = collector.view["observation"], find_reflection(collector.environment.observer)
-    action = learner.policy(observation)
+    action, _ = learner.policy(view_of(observation))
     assert action.abs().max() > 0.01
-    assert torch.allclose(learner.policy(observation @ reflection.observation), action @ reflection.action, atol=1e-6)
+    mirrored, _ = learner.policy(view_of(observation @ reflection.observation))
+    assert torch.allclose(mirrored, action @ reflection.action, atol=1e-6)

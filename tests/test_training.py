@@ -2,6 +2,7 @@
 
 import errno
 import json
+import math
 import os
 import shutil
 import signal
@@ -70,10 +71,13 @@ def test_the_seed_decides_the_run(furuta_run):
             signal.SIGTERM,
         ),
         ({"name": "ant", "seconds": 2}, {}, signal.SIGTERM),
+        ({"name": "furuta", "seconds": 0.5}, {"form": "critic_first", "recurrent": "lstm"}, signal.SIGINT),
+        ({"name": "pendulum", "seconds": 0.5}, {"name": "svpg", "particles": 2, "recurrent": "gru"}, signal.SIGINT),
+        ({"name": "go1_rough", "training_seconds": 0.3}, {"name": "a2c"}, signal.SIGINT),
     ],
 )
 def test_ten_updates_equal_five_a_signal_and_five(task, algo, stop, monkeypatch):
-    settings = TEN_UPDATES | {"algo": TINY["algo"] | algo}
+    settings = TEN_UPDATES | {"algo": {"horizon": 16, "minibatches": 2} | algo}
     whole = simreal.train(task, **settings)
     after_update(monkeypatch, 5, lambda _: os.kill(os.getpid(), stop))
     with pytest.raises(Stopped, match="resume=parts"):
@@ -129,13 +133,29 @@ def test_diverged_worlds_are_counted_and_do_not_poison_the_weights(monkeypatch, 
     assert all(weights.abs().max() < 1e4 for weights in learned_state("run")["learner"]["weights"].values())
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(monkeypatch):
-    after_update(
-        monkeypatch, 2, lambda trainer: trainer.collector.environment.config.reward.update(energy=float("nan"))
-    )
-    with pytest.raises(SimrealError, match="became nan"):
-        simreal.train("furuta", **TEN_UPDATES, checkpoint_seconds=0, out="run")
-    assert learned_state("run")["steps"] == 256
+@pytest.mark.parametrize("algo", ["ppo", "a2c", "svpg"])
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda trainer: trainer.collector.environment.config.reward.update(energy=math.nan), "because the reward"),
+        (lambda trainer: trainer.learner.critic.layers[0].bias.data.fill_(math.nan), "because the loss"),
+        (lambda trainer: trainer.learner.policy.exploration.log_std.data.fill_(math.nan), "the exploration scale"),
+    ],
+)
+def test_what_is_not_finite_is_named_and_the_last_good_checkpoint_is_kept(algo, spoil, message, monkeypatch):
+    iterate = Trainer.iterate
+
+    def spoil_then_iterate(trainer, share):
+        if trainer.steps == 256:
+            spoil(trainer)
+        return iterate(trainer, share)
+
+    monkeypatch.setattr(Trainer, "iterate", spoil_then_iterate)
+    settings = TEN_UPDATES | {"algo": {"name": algo, "horizon": 16}}
+    with pytest.raises(SimrealError, match=rf"{message} \(\S+\) became nan"):
+        simreal.train("furuta", **settings, checkpoint_seconds=0, out="run")
+    kept = learned_state("run")
+    assert kept["steps"] == 256 and all(each.isfinite().all() for each in kept["learner"]["weights"].values())
 
 
 def test_runs_never_share_a_folder(monkeypatch, furuta_run):
@@ -166,8 +186,8 @@ def test_init_starts_from_a_run_s_weights_and_settings(furuta_run):
         init=furuta_run, randomization="none", algo={"lr": 1e-9}, steps=64, worlds=4, seed=5, quiet=True
     )
     before, after = (learned_state(each)["learner"]["weights"] for each in (furuta_run, run))
-    assert torch.allclose(before["policy.network.0.weight"], after["policy.network.0.weight"], atol=1e-6)
-    assert after["policy.normalizer.count"] == 256 + 64
+    assert torch.allclose(before["policy.network.layers.0.weight"], after["policy.network.layers.0.weight"], atol=1e-6)
+    assert after["policy.network.normalizer.count"] == 256 + 64
     with pytest.raises(SimrealError, match="does not fit"):
         simreal.train("pendulum", init=furuta_run, out="misfit")
     assert not Path("misfit").exists()
@@ -215,7 +235,7 @@ def test_a_bad_checkpoint_is_named_and_left_alone(damage, furuta_run, cli):
     elif damage == "newer":
         torch.save({"format": 2}, newest)
     else:
-        weights = learned_state("run")["learner"]["weights"]["policy.network.2.weight"]
+        weights = learned_state("run")["learner"]["weights"]["policy.network.layers.2.weight"]
         content[content.index(weights.numpy().tobytes()) + 40] ^= 1
         newest.write_bytes(content[: len(content) // 2] if damage == "cut" else content)
     files = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file() and path.name != ".lock"}

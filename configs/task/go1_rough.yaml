@@ -11,27 +11,36 @@ task:
   mirror: {swap: {FR: FL, RR: RL}, negate: ["*_hip_joint"]}
   action_scale: 1.0
   feet: {FR_foot: 0.0, FL_foot: 0.5, RR_foot: 0.5, RL_foot: 0.0}
-  swing_height: 0.12
-  body_height: 0.3
+  swing_height: 0.15
+  free_lift: true
+  body_height: 0.33
   max_command: [1.0, 0.5, 1.0]
   command_seconds: 6
   first_command_share: 0.7
   terrain: {bumps: 0.05, slope: 15, steps: 0.1}
   reward:
-    velocity: 4.0
+    velocity: 5.0
     yaw_rate: 1.5
     gait: 4.0
-    tilt: -2.0
-    height: -20.0
+    tilt: -1.0
+    height: -10.0
     bounce: -0.3
     wobble: -0.03
     slip: -0.1
-    pose: -0.15
+    pose: -0.05
     torque: -1e-4
     action_change: -0.05
 randomization: go1
+twin:
+  seconds: 12
+  latency: 0.012
+  ticks: {"*": 0.0003835}  # 14 bits a turn
+  velocity_window: 0.005
+  collide_all: true
+  terrain: {bumps: 0.05, slope: 15, steps: 0.1}
+  goal: {crossing_speed: [0.5, 0.9]}
 tuned:
   ppo:
-    steps: 3_000_000
+    steps: 4_000_000
     worlds: 256
-    algo: {horizon: 16, minibatches: 4, gamma: 0.95, lam: 0.9, lr: 1.5e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.2, symmetric: true}
+    algo: {horizon: 16, minibatches: 4, gamma: 0.96, lam: 0.9, lr: 8e-4, final_share: 0.2, entropy_weight: 0.004, hidden: [128, 128], initial_std: 0.2, symmetric: true}

@@ -19,4 +19,15 @@ tuned:
   ppo:
     steps: 1_200_000
     worlds: 384
-    algo: {lr: 5e-3}
+    task: {training_seconds: 6}
+    algo: {horizon: 16, minibatches: 4, gamma: 0.96, lam: 0.85, lr: 5e-3, initial_std: 0.8, entropy_weight: 0.01, bound_weight: 0.1}
+  a2c:
+    steps: 1_200_000
+    worlds: 256
+    task: {training_seconds: 6}
+    algo: {gamma: 0.96, lam: 0.8, final_share: 0.2, initial_std: 0.8, entropy_weight: 0.01}
+  svpg:
+    steps: 2_000_000
+    worlds: 384
+    task: {training_seconds: 6}
+    algo: {gamma: 0.96, lam: 0.8, lr: 4e-3, final_share: 0.2, initial_std: 0.8, entropy_weight: 0.01}

@@ -32,8 +32,17 @@ from simreal.settings import to_yaml
 
 _CHOICES = ("task", "algo", "randomization")
 _NESTED = (*_CHOICES, "twin")
-_PATHS = (*_CHOICES, "run", "bundle", "out", "init", "resume", "video", "task.model", "task.id")
-_COMMON = ("lr", "gamma", "horizon", "epochs", "hidden")  # a learner's keys, often tried without `algo.`
+_PATHS = (*_CHOICES, "run", "bundle", "out", "init", "resume", "video", "task.model", "task.id", "algo.teacher")
+_COMMON = (
+    "lr",
+    "gamma",
+    "horizon",
+    "epochs",
+    "hidden",
+    "recurrent",
+    "particles",
+    "teacher",
+)  # a learner's keys, often tried without `algo.`
 _FLAGS = ("--help", "--cfg", "--multirun", "--config-dir")
 
 

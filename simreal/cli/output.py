@@ -30,7 +30,7 @@ def show(verb: str, result: Any) -> None:
         case "train":
             print(f"The run is in {result}")
         case "eval":
-            print(_scores(result))
+            _show_evaluation(result)
         case "play" if result is not None:
             print(f"The video is {result}")
         case "export":
@@ -50,6 +50,17 @@ def _scores(result: dict[str, Any]) -> str:
         if isinstance(value, float) and name not in ("success_rate", "return_mean"):
             parts.append(f"{name.replace('_', ' ')} {value:.4g}")
     return f"{result['episodes']} episode{'s' * (result['episodes'] > 1)}: {', '.join(parts) or 'not scored'}"
+
+
+def _show_evaluation(result: dict[str, Any]) -> None:
+    for each in result.get("particles", ()):
+        print(f"  particle {each['particle']:>2}, {_scores(each)}")
+    chosen = (
+        f"Particle {result['particle']}{', the best, in new episodes' * ('particles' in result)}, "
+        if "particle" in result
+        else ""
+    )
+    print(chosen + _scores(result))
 
 
 def _show_catalog(catalog: dict[str, dict[str, str]]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -9,30 +10,34 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from simreal.interface.environment import Environment
+from simreal.interface.actor import Actor, remembering, remembering_nothing
+from simreal.interface.environment import Environment, with_rows
 from simreal.interface.observer import Tensors
 from simreal.threads import torch_threads
 
+EVALUATION_SEED = 1_000_000  # far from the seeds that people train with
 MAX_EPISODE_STEPS = 100_000  # for a Gymnasium environment that has no time limit
+_WORLDS_AT_ONCE = 500
+
+Build = Callable[[int, int], Environment]  # (worlds, seed)
 
 
 @torch.no_grad()
-def run_episodes(
-    environment: Environment, policy: Callable[[Tensor], Tensor], watch: Callable[[], Any] = lambda: None
-) -> Tensors:
+def run_episodes(environment: Environment, policy: Actor, watch: Callable[[], Any] = lambda: None) -> Tensors:
     """One episode per world, so that short episodes are not counted more often. `watch` is called at each state."""
-    outputs, observation = environment.interface.outputs, environment.reset_all()["observation"]
+    view = remembering_nothing(environment.reset_all(), policy.memory_size)
     running = torch.ones(environment.num_worlds, dtype=torch.bool)
     scores = {"return": torch.zeros(len(running), dtype=torch.float64), "length": torch.zeros(len(running))}
     watch()
     with torch_threads(1):
         for step in range(1, MAX_EPISODE_STEPS + 1):
-            outcome = environment.step(outputs.clip(policy(observation.float())))
+            action, memory = policy(view)
+            outcome = environment.step(environment.interface.outputs.clip(action))
             watch()
             scores["return"] += outcome.reward * running
             scores["length"] += running
-            observation, done = outcome.view["observation"], outcome.terminated | outcome.truncated
-            done = done | (step == MAX_EPISODE_STEPS)
+            view = remembering(outcome.view, memory)
+            done = outcome.terminated | outcome.truncated | (step == MAX_EPISODE_STEPS)
             if done.any():
                 for name, values in environment.judge().items():
                     scores[name] = torch.where(done & running, values.double(), scores.get(name, 0.0))
@@ -40,8 +45,30 @@ def run_episodes(
                 if not running.any():
                     break
                 ids = done.nonzero()[:, 0]
-                observation = observation.index_copy(0, ids, environment.reset(ids)["observation"])
+                view = with_rows(view, ids, remembering_nothing(environment.reset(ids), policy.memory_size))
     return scores
+
+
+def run_many(build: Build, policy: Actor, episodes: int, seed: int) -> Tensors:
+    """Any number of episodes, in batches. A population's particles take them in turn."""
+    group = policy.particles or 1
+    batches, at_once = [], math.ceil(_WORLDS_AT_ONCE / group) * group
+    for index, first in enumerate(range(0, episodes, at_once)):
+        with closing(build(min(at_once, episodes - first), seed + (index << 32))) as environment:
+            batches.append(run_episodes(environment, policy))
+    return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def rank_particles(build: Build, population: Actor, episodes: int, seed: int) -> list[dict[str, Any]]:
+    """Each particle's scores over `episodes` of its own, best first: by success, then by return."""
+    count = population.particles
+    # Not the seed's own episodes: those score the winner, and the luck that made it win must not count twice.
+    scores = run_many(build, population, episodes * count, seed + (1 << 63))
+    ranking = [
+        {"particle": index} | summarize({name: values[index::count] for name, values in scores.items()})
+        for index in range(count)
+    ]
+    return sorted(ranking, key=lambda each: (each["success_rate"] or 0, each["return_mean"]), reverse=True)
 
 
 def summarize(scores: Tensors) -> dict[str, Any]:

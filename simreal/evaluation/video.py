@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import imageio.v2 as imageio
+import mujoco
 import numpy as np
 
 from simreal.errors import SimrealError
@@ -23,7 +24,7 @@ def check_video_path(path: Path) -> None:
         raise SimrealError(f"video={path} already exists. Choose another name, or remove it.")
 
 
-def write_video(path: Path, model: Path, poses: np.ndarray, dt: float) -> None:
+def write_video(path: Path, model: mujoco.MjModel, poses: np.ndarray, dt: float) -> None:
     """`poses` holds the model's `qpos` every `dt` seconds. The video plays in real time."""
     shown = np.arange(0, len(poses) * dt, 1 / FRAMES_PER_SECOND) / dt
     with closing(Camera(model)) as camera:

@@ -8,18 +8,20 @@ import torch
 from torch import Tensor
 
 from simreal.experience.step_sequence import StepSequence
-from simreal.interface.environment import Environment, Outcome
+from simreal.interface.actor import remembering, remembering_nothing
+from simreal.interface.environment import Environment, Outcome, with_rows
 from simreal.interface.observer import Tensors
 
 # Episodes are cut at multiples of this, so that time limits fall due in groups: a reset has a fixed cost.
 _STAGGER_STEPS = 8
 _NEVER = 2**62
+_WITH_SUCCESSOR = ("observation", "privileged", "previous_action", "previous_reward")
 
 
 class Collector:
-    def __init__(self, environment: Environment, seed: int) -> None:
-        self.environment = environment
-        self.view = _as_float32(environment.reset_all())
+    def __init__(self, environment: Environment, seed: int, memory_size: int = 0) -> None:
+        self.environment, self.memory_size = environment, memory_size
+        self.view = remembering_nothing(environment.reset_all(), memory_size)
         worlds, limit = environment.num_worlds, environment.episode_steps or 0
         self.episode_return = torch.zeros(worlds)
         self.episode_length = torch.zeros(worlds, dtype=torch.long)
@@ -32,7 +34,11 @@ class Collector:
             self.cut_at = _STAGGER_STEPS * (1 + draws)
 
     def collect(self, act: Callable[[Tensors], Tensors], steps: int) -> tuple[StepSequence, dict[str, float]]:
-        """`act` maps a view to "action" and any other fields to record. Also returns what the episodes scored."""
+        """Also returns what the episodes scored.
+
+        `act` maps a view to "action" and any other fields to record. If it gives a "next_memory", that comes back as
+        the next view's "memory", or as zeros in a world that was reset.
+        """
         rows, scores = self._run(act, steps)
         # Stacked out here, because tensors made in inference mode cannot be learned from.
         return StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]}), scores
@@ -45,7 +51,8 @@ class Collector:
         for _ in range(steps):
             decision = act(self.view)
             outcome = self.environment.step(outputs.clip(decision["action"]))
-            reward, following = outcome.reward.float(), _as_float32(outcome.view)
+            reward = outcome.reward.float()
+            following = remembering(outcome.view, decision.pop("next_memory", self.view["memory"]))
             self.episode_return = self.episode_return + reward
             self.episode_length = self.episode_length + 1
             ended = outcome.terminated | outcome.truncated
@@ -55,8 +62,7 @@ class Collector:
                     **self.view,
                     **decision,
                     "reward": reward,
-                    "next_observation": following["observation"],
-                    "next_privileged": following["privileged"],
+                    **{f"next_{name}": following[name] for name in _WITH_SUCCESSOR},
                     "terminated": outcome.terminated,
                     "truncated": done & ~outcome.terminated,
                 }
@@ -74,8 +80,7 @@ class Collector:
             finished[name].append(values[ended])
 
     def _restart(self, ids: Tensor) -> None:
-        fresh = _as_float32(self.environment.reset(ids))
-        self.view = {name: rows.index_copy(0, ids, fresh[name]) for name, rows in self.view.items()}
+        self.view = with_rows(self.view, ids, remembering_nothing(self.environment.reset(ids), self.memory_size))
         self.cut_at[self.episode_length >= self.cut_at] = _NEVER
         self.episode_return[ids], self.episode_length[ids] = 0, 0
 
@@ -89,11 +94,7 @@ class Collector:
             for name in ("view", "episode_return", "episode_length", "cut_at"):
                 setattr(self, name, state["progress"][name])
         else:
-            self.view = _as_float32(self.environment.reset_all())
-
-
-def _as_float32(view: Tensors) -> Tensors:
-    return {name: rows.float() for name, rows in view.items()}
+            self.view = remembering_nothing(self.environment.reset_all(), self.memory_size)
 
 
 def _summarize(outcomes: list[Outcome], finished: dict[str, list[Tensor]]) -> dict[str, float]:

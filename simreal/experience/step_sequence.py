@@ -1,5 +1,6 @@
 """The one record of experience."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -105,12 +106,35 @@ class StepSequence:
             for start, stop in pairwise(bounds):
                 yield self._trusted({name: values[start:stop, world, None] for name, values in self.fields.items()})
 
-    def batches(self, size: int, generator: torch.Generator | None = None) -> Iterator["StepSequence"]:
-        """Every step once, shuffled, in batches of shape [1, size]. The last may be smaller."""
+    def batches(
+        self, size: int, generator: torch.Generator | None = None, together: int = 1
+    ) -> Iterator["StepSequence"]:
+        """Every step once, shuffled, in batches of shape [1, size]. The last may be smaller.
+
+        Each run of `together` neighbouring worlds stays together, and `size` is rounded up to whole runs.
+        """
         _check_batch_size(size)
         flat = {name: values.flatten(0, 1) for name, values in self.fields.items()}
-        for ids in torch.randperm(self.reward.numel(), generator=generator).split(size):
+        for runs in self._shuffled_runs(len(self), together, generator).split(math.ceil(size / together)):
+            ids = runs.flatten()
             yield self._trusted({name: values.index_select(0, ids)[None] for name, values in flat.items()})
+
+    def world_batches(
+        self, count: int, generator: torch.Generator | None = None, together: int = 1
+    ) -> Iterator["StepSequence"]:
+        """Every world once, shuffled, with its time whole, in `count` batches: what a recurrent network learns from."""
+        if not 1 <= count <= self.worlds // together:
+            raise SimrealError(
+                f"{self.worlds} worlds cannot make {count} batches. Ask for 1 to {self.worlds // together}."
+            )
+        for runs in self._shuffled_runs(1, together, generator).tensor_split(count):
+            yield self._trusted({name: values.index_select(1, runs.flatten()) for name, values in self.fields.items()})
+
+    def _shuffled_runs(self, steps: int, together: int, generator: torch.Generator | None) -> Tensor:
+        if together < 1 or self.worlds % together:
+            raise SimrealError(f"{self.worlds} worlds do not fall into runs of {together}. Choose a divisor.")
+        order = torch.randperm(steps * self.worlds // together, generator=generator)
+        return together * order[:, None] + torch.arange(together)
 
     def episode_batches(self, size: int, generator: torch.Generator | None = None) -> Iterator["StepSequence"]:
         """Every episode once, shuffled, joined whole until a batch has at least `size` steps."""

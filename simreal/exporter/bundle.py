@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from simreal.data import VERSION
 from simreal.exporter.graph import ControlStep, trace
 from simreal.exporter.verification import verify
+from simreal.interface.actor import Actor
 from simreal.interface.environment import Environment
 from simreal.runtime.controller import Controller
 from simreal.runtime.manifest import FORMAT, MANIFEST_FILE, POLICY_FILE, sha256
@@ -26,7 +25,7 @@ class Bundle:
         write_json(folder / MANIFEST_FILE, self.manifest | more)
 
 
-def build_bundle(environment: Environment, policy: nn.Module) -> Bundle:
+def build_bundle(environment: Environment, policy: Actor) -> Bundle:
     """`environment` has one world. Its interface was read off the nominal model, before any draw."""
     interface, outputs = environment.interface, environment.interface.outputs
     step = ControlStep(interface, policy)
@@ -40,7 +39,7 @@ def build_bundle(environment: Environment, policy: nn.Module) -> Bundle:
         "outputs": outputs.names,
         "output_kind": outputs.kind,
         **{name: getattr(outputs, name) for name in ("kp", "kd", "home", "scale", "lower", "upper")},
-        "state": step.observer.memory_sizes,
+        "state": step.state_sizes,
         "extras": [],
         "sha256": {POLICY_FILE: sha256(graph)},
     }

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from simreal.errors import SimrealError
+from simreal.interface.actor import Actor
 from simreal.interface.observer import Observer, Tensors
 from simreal.interface.spec import Interface
 from simreal.runtime.controller import OUTPUT, next_state_name, reading_name, state_name
@@ -18,32 +19,40 @@ OPSET = 18
 OPERATORS = frozenset(
     {
         *("Add", "Sub", "Mul", "Min", "Max", "Clip", "Floor", "Equal", "Cast", "ArgMax"),
-        *("Gemm", "MatMul", "Elu", "Relu", "Tanh", "Sin", "Cos"),
-        *("Concat", "Slice", "Reshape", "Identity"),
+        *("Gemm", "MatMul", "Elu", "Relu", "Tanh", "Sigmoid", "Sin", "Cos"),
+        *("Concat", "Slice", "Split", "Reshape", "Identity"),
     }
 )
 
 
 class ControlStep(nn.Module):
-    """(readings..., memory...) -> (output, next memory...)."""
+    """(readings..., state...) -> (output, next state...). The state is the observer's memory and the policy's."""
 
-    def __init__(self, interface: Interface, policy: nn.Module) -> None:
+    def __init__(self, interface: Interface, policy: Actor) -> None:
         super().__init__()
         self.observer, self.policy = Observer(interface), policy
+        previous_action = interface.outputs.encoded_size * ("previous_action" in policy.sees)
+        of_policy = {"memory": policy.memory_size, "previous_action": previous_action}
+        self.state_sizes = self.observer.memory_sizes | {name: size for name, size in of_policy.items() if size}
 
-    def step(self, readings: Tensors, memory: Tensors) -> tuple[Tensor, Tensors]:
-        observation, memory = self.observer.observe(readings, memory)
-        return self.observer.command(self.policy(observation), memory)
+    def step(self, readings: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        observation, state = self.observer.observe(readings, state)
+        action, memory = self.policy({"observation": observation, "memory": observation[:, :0]} | state)
+        output, state = self.observer.command(action, state)
+        return output, self.only_state(state | {"memory": memory, "previous_action": self.observer.encode(action)})
+
+    def only_state(self, tensors: Tensors) -> Tensors:
+        return {name: tensors[name] for name in self.state_sizes}
 
     def forward(self, *flat: Tensor) -> tuple[Tensor, ...]:
-        inputs, states = self.observer.interface.inputs, self.observer.memory_sizes
+        inputs = self.observer.interface.inputs
         readings = dict(zip(inputs, flat[: len(inputs)], strict=True))
-        output, memory = self.step(readings, dict(zip(states, flat[len(inputs) :], strict=True)))
-        return output, *(memory[name] for name in states)
+        output, state = self.step(readings, dict(zip(self.state_sizes, flat[len(inputs) :], strict=True)))
+        return output, *state.values()
 
 
 def trace(step: ControlStep) -> bytes:
-    inputs, states = step.observer.interface.inputs, step.observer.memory_sizes
+    inputs, states = step.observer.interface.inputs, step.state_sizes
     # Each example is a tensor of its own: the exporter would take two uses of one tensor for one input.
     examples = tuple(torch.rand(1, size) for size in (*map(len, inputs.values()), *states.values()))
     logging.disable(logging.WARNING)

@@ -5,6 +5,7 @@ import torch
 
 from simreal.errors import SimrealError
 from simreal.exporter.graph import ControlStep
+from simreal.interface.actor import remembering, remembering_nothing
 from simreal.interface.environment import Environment
 from simreal.interface.observer import Tensors
 from simreal.runtime.controller import Controller, state_name
@@ -17,32 +18,31 @@ _STEPS, _RESET_AT, _RANDOM_PROBES = 200, 80, 20
 def verify(controller: Controller, step: ControlStep, environment: Environment) -> float:
     """The largest difference in output or state: in the trainer's own episodes, at zeros, and at random inputs.
 
-    Each step starts from the trainer's memory. Left alone, rounding could grow through the last action, which
+    Each step starts from the trainer's state. Left alone, rounding could grow through the last action, which
     here feeds back into the policy with no robot in between.
     """
     errors, observer, scale = [], environment.observer, step.observer.scale.numpy()
+    fresh = {name: torch.zeros(1, size) for name, size in step.state_sizes.items()}
 
-    def compare(readings: Tensors, memory: Tensors, output: torch.Tensor, next_memory: Tensors) -> None:
-        controller._state = {state_name(name): rows.float().numpy() for name, rows in memory.items()}
+    def compare(readings: Tensors, state: Tensors, output: torch.Tensor, next_state: Tensors) -> None:
+        controller._state = {state_name(name): rows.float().numpy() for name, rows in state.items()}
         exported = controller.step({name: rows[0].numpy() for name, rows in readings.items()})
         errors.append(np.abs((exported - output[0].numpy()) / np.where(scale, scale, 1)).max())
-        for name, rows in next_memory.items():
+        for name, rows in next_state.items():
             difference = controller._state[state_name(name)] - rows.numpy()
             errors.append(np.abs(difference / np.maximum(1, rows.abs().numpy())).max())
 
     done = True
     for index in range(_STEPS):
         if done or index == _RESET_AT:
-            observation, memory = environment.reset_all()["observation"], observer.fresh_memory(1)
-        action = step.policy(observation.float())
-        output, next_memory = observer.command(action, environment.memory)
-        compare(environment.readings, memory, output, next_memory)
+            view, state = remembering_nothing(environment.reset_all(), step.policy.memory_size), fresh
+        readings, (action, memory) = environment.readings, step.policy(view)
+        output, of_observer = observer.command(action, environment.memory)
         outcome = environment.step(environment.interface.outputs.clip(action))
-        observation, memory, done = (
-            outcome.view["observation"],
-            next_memory,
-            bool(outcome.terminated | outcome.truncated),
-        )
+        view, done = remembering(outcome.view, memory), bool(outcome.terminated | outcome.truncated)
+        next_state = step.only_state(view | of_observer)
+        compare(readings, state, output, next_state)
+        state = next_state
 
     generator = torch.Generator().manual_seed(0)
     for size in (0, *[1] * _RANDOM_PROBES):
@@ -50,8 +50,7 @@ def verify(controller: Controller, step: ControlStep, environment: Environment) 
             name: size * torch.randn(1, len(elements), generator=generator)
             for name, elements in controller.inputs.items()
         }
-        memory = step.observer.fresh_memory(1)
-        compare(readings, memory, *step.step(readings, memory))
+        compare(readings, fresh, *step.step(readings, fresh))
 
     controller.reset()
     worst = float(np.max(errors))

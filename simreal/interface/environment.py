@@ -23,8 +23,9 @@ class Outcome(NamedTuple):
 class Environment(ABC):
     """Worlds that step together and never reset by themselves.
 
-    A view holds, per world: "observation", for the actor; "privileged", what only a simulator knows; and
-    "domain", the drawn parameters, each scaled to [-1, 1] over its range.
+    A view holds, per world: "observation", for the actor; "privileged", what only a simulator knows; "domain",
+    the drawn parameters, each scaled to [-1, 1] over its range; and "previous_action" and "previous_reward", which
+    are zero when an episode starts.
     """
 
     resumes_exactly = True
@@ -44,6 +45,10 @@ class Environment(ABC):
 
     @abstractmethod
     def step(self, action: Tensor) -> Outcome: ...
+
+    @abstractmethod
+    def blank_view(self) -> Tensors:
+        """A view of the right shapes, to size networks by. It changes nothing."""
 
     @abstractmethod
     def judge(self) -> Tensors:
@@ -69,5 +74,17 @@ class Environment(ABC):
     def _observe_afresh(self, readings: Tensors, ids: Tensor) -> Tensor:
         self.readings = readings
         observation, fresh = self.observer.observe(readings, self.observer.fresh_memory(len(ids)))
-        self.memory = {name: rows.index_copy(0, ids, fresh[name]) for name, rows in self.memory.items()}
+        self.memory = with_rows(self.memory, ids, fresh)
         return observation
+
+    def _feedback(self, action: Tensor, reward: Tensor) -> Tensors:
+        return {"previous_action": self.observer.encode(action), "previous_reward": reward[:, None]}
+
+    def _no_feedback(self, worlds: int) -> Tensors:
+        action = torch.zeros(worlds, self.interface.outputs.encoded_size)
+        return {"previous_action": action, "previous_reward": torch.zeros(worlds, 1)}
+
+
+def with_rows(whole: Tensors, ids: Tensor, rows: Tensors) -> Tensors:
+    """A copy in which the worlds `ids` have new rows."""
+    return {name: values.index_copy(0, ids, rows[name]) for name, values in whole.items()}

@@ -1,5 +1,6 @@
 """Left-right symmetry: declared by joint names, and worked out from there for any observation."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -20,6 +21,13 @@ class Reflection(NamedTuple):
 
     observation: Tensor
     action: Tensor
+
+    def of_inputs(self, inputs: Sequence[str]) -> Tensor:
+        """For those parts of a view, side by side."""
+        known = {"observation": self.observation, "previous_action": self.action, "previous_reward": torch.eye(1)}
+        for name in set(inputs) - known.keys():
+            raise SimrealError(f"There is no rule for mirroring '{name}' in algo.actor_sees. Set algo.symmetric=false.")
+        return torch.block_diag(*(known[name] for name in inputs))
 
 
 def find_reflection(observer: Observer) -> Reflection:

@@ -26,6 +26,7 @@ class Observer(nn.Module):
     scale: Tensor
     lower: Tensor
     upper: Tensor
+    choices: Tensor
 
     def __init__(self, interface: Interface, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
@@ -34,6 +35,7 @@ class Observer(nn.Module):
         self.terms = [_build_term(name, interface) for name in interface.terms]
         for name in ("home", "scale", "lower", "upper"):
             self.register_buffer(name, torch.tensor(getattr(interface.outputs, name), dtype=dtype))
+        self.register_buffer("choices", torch.arange(float(interface.outputs.choices)))
 
         self.memory_sizes = {"last_action": len(interface.outputs.names)}
         if interface.clock_hz:
@@ -68,6 +70,11 @@ class Observer(nn.Module):
             phase = memory["phase"] + self.interface.clock_hz * self.interface.dt
             memory["phase"] = phase - phase.floor()
         return torch.minimum(torch.maximum(self.home + self.scale * action, self.lower), self.upper), memory
+
+    def encode(self, action: Tensor) -> Tensor:
+        """An action as a network's input: clipped, or one-hot if it is a choice."""
+        outputs = self.interface.outputs
+        return (action.float() == self.choices).float() if outputs.choices else outputs.clip(action)
 
     def frame(self, readings: Tensors, memory: Tensors) -> Tensor:
         return torch.cat([term(readings, memory) for term in self.terms], 1)

@@ -28,6 +28,10 @@ class Outputs:
         """How many discrete actions there are, or 0 for continuous ones."""
         return round(self.upper[0] - self.lower[0]) + 1 if self.kind == "choice" else 0
 
+    @property
+    def encoded_size(self) -> int:
+        return self.choices or len(self.names)
+
     def clip(self, action: Any) -> Any:
         """A tensor of actions, brought into the action space."""
         return action if self.choices else action.clamp(-self.action_limit, self.action_limit)

@@ -26,3 +26,22 @@ def descend(
         torch._foreach_mul_(gradients, (max_grad_norm / norms[-1]).clamp(max=1))
         optimizer.step()
     return torch.stack(norms).mean()
+
+
+def as_rows(stacked: Iterable[Tensor]) -> Tensor:
+    """The parameters or gradients of a stack of networks, as one row per member."""
+    return torch.cat([tensor.detach().flatten(1) for tensor in stacked], 1)
+
+
+def clip_rows(gradients: Tensor, max_norm: float) -> tuple[Tensor, Tensor]:
+    """Also returns the mean norm before clipping."""
+    norms = gradients.norm(dim=1, keepdim=True)
+    return gradients * (max_norm / norms).clamp(max=1), norms.mean()
+
+
+def step_along(gradients: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    """One step of descent for a stack of networks, from a row of gradients per member."""
+    parameters = optimizer.param_groups[0]["params"]
+    for parameter, part in zip(parameters, gradients.split([each[0].numel() for each in parameters], 1), strict=True):
+        parameter.grad = part.contiguous().view_as(parameter)
+    optimizer.step()

@@ -9,7 +9,7 @@ from simreal.experience.step_sequence import StepSequence
 
 
 class StochasticPolicy(Protocol):
-    def distribution(self, observation: Tensor) -> Distribution: ...
+    def distribution(self, steps: StepSequence) -> Distribution: ...
 
 
 class ActionStatistics(NamedTuple):
@@ -21,8 +21,8 @@ class ActionStatistics(NamedTuple):
 
 
 def compute_action_statistics(steps: StepSequence, policy: StochasticPolicy) -> ActionStatistics:
-    """Run `policy`, with gradients, on the stored observations, and score the stored actions under it."""
-    distribution = policy.distribution(steps.observation)
+    """Run `policy`, with gradients, over the stored steps, and score the stored actions under it."""
+    distribution = policy.distribution(steps)
     log_prob, entropy = distribution.log_prob(steps.action), distribution.entropy()
     if log_prob.dim() > 2:
         log_prob, entropy = log_prob.flatten(2).sum(2), entropy.flatten(2).sum(2)

@@ -22,9 +22,12 @@ class GaussianExploration(nn.Module):
         return output[..., : self.size] if self.state_dependent else output
 
     def std(self, output: Tensor) -> Tensor:
+        log_std: Tensor = self.log_std
+        if log_std.dim() == 2:  # in a stack, whose members take the rows in turn
+            log_std = log_std.repeat(output.shape[-2] // len(log_std), 1)
         if self.state_dependent:
-            return (self.log_std + output[..., self.size :]).clamp(*LOG_STD_RANGE).exp()
-        return self.log_std.exp()
+            return (log_std + output[..., self.size :]).clamp(*LOG_STD_RANGE).exp()
+        return log_std.exp()
 
     def distribution(self, output: Tensor) -> Distribution:
         return Independent(Normal(self.mode(output), self.std(output), validate_args=False), 1, validate_args=False)

@@ -45,19 +45,16 @@ class Normalizer(nn.Module):
 class RewardNormalizer(nn.Module):
     """Divides rewards by the spread of the running discounted return, or by a tenth of its mean if that is more."""
 
-    running_return: Tensor
-
-    def __init__(self, worlds: int, gamma: float) -> None:
+    def __init__(self, gamma: float) -> None:
         super().__init__()
         self.gamma = gamma
         self.moments = Normalizer(1)
-        self.register_buffer("running_return", torch.zeros(worlds), persistent=False)
 
-    def forward(self, reward: Tensor, done: Tensor) -> Tensor:
-        """Take in a rollout's rewards, [time, world], and return them scaled."""
+    def forward(self, reward: Tensor, done: Tensor, running_return: Tensor) -> tuple[Tensor, Tensor]:
+        """Take in a rollout's rewards, [time, world]. Return them scaled, and each world's running return."""
         returns = []
         for step_reward, step_done in zip(reward, done, strict=True):
-            returns.append(step_reward + self.gamma * self.running_return)
-            self.running_return = returns[-1] * ~step_done
+            returns.append(step_reward + self.gamma * running_return)
+            running_return = returns[-1] * ~step_done
         self.moments.update(torch.stack(returns)[..., None])
-        return reward * self.moments.gain.clamp(max=1 / (0.1 * self.moments.shift.abs() + MIN_STD))
+        return reward * self.moments.gain.clamp(max=1 / (0.1 * self.moments.shift.abs() + MIN_STD)), running_return

@@ -32,12 +32,17 @@ def aim_camera(model: mujoco.MjModel, camera: mujoco.MjvCamera) -> None:
 
 
 class Camera:
-    def __init__(self, model: Path) -> None:
+    def __init__(self, model: mujoco.MjModel) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            mujoco.mj_saveModel(model, str(Path(scratch, "model.mjb")))
+            self._start(Path(scratch, "model.mjb"))
+
+    def _start(self, model: Path) -> None:
         chosen = os.environ.get("MUJOCO_GL")
         for backend in [chosen] if chosen else ["egl", "osmesa", "glfw"] if sys.platform == "linux" else [""]:
             with tempfile.TemporaryFile("w+", errors="replace") as errors:
                 self.child = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(model.absolute())],
+                    [sys.executable, "-P", "-m", __name__, str(model)],
                     env=os.environ | {"MUJOCO_GL": backend},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -75,7 +80,7 @@ class Camera:
 def _serve(model_file: str) -> None:
     frames = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a graphics driver prints must not end up in a frame
-    model = mujoco.MjModel.from_xml_path(model_file)
+    model = mujoco.MjModel.from_binary_path(model_file)
     model.vis.global_.offwidth, model.vis.global_.offheight = WIDTH, HEIGHT
     model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, 1024)  # a software renderer fills every texel
     data, view, renderer = mujoco.MjData(model), mujoco.MjvCamera(), mujoco.Renderer(model, HEIGHT, WIDTH)

@@ -61,7 +61,7 @@ class _Batched:
         }
 
     def render(self, world: int) -> np.ndarray:
-        self.camera = self.camera or Camera(self.environment.config.model)
+        self.camera = self.camera or Camera(self.environment.worlds.model)
         return self.camera.shoot(self.environment.worlds.batch.qpos[world])
 
     def close(self) -> None:

@@ -7,7 +7,10 @@ import torch
 from simreal.errors import SimrealError
 from simreal.tasks.environment import TaskEnvironment
 
-_RESERVED = {"step": {"total"}, "judge": {"return", "length", "count", "episodes", "format", "seed"}}
+_RESERVED = {
+    "step": {"total"},
+    "judge": {"return", "length", "count", "episodes", "format", "seed", "steps", "particle", "particles"},
+}
 
 
 def check_contract(environment: TaskEnvironment) -> None:

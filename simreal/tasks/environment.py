@@ -76,7 +76,7 @@ class TaskEnvironment(Environment):
         task.reset(ids)
         self.worlds.start(indices)
         observation = self._observe_afresh(self.sensors.read(task.supply(), ids), ids)
-        return self._view(observation, ids)
+        return self._view(observation, ids) | self._no_feedback(len(ids))
 
     def step(self, action: Tensor) -> Outcome:
         task, memory = self.task, self.memory
@@ -94,7 +94,11 @@ class TaskEnvironment(Environment):
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
         reward = torch.stack(list(terms.values())).sum(0, dtype=task.dtype)
         truncated = (task.steps >= task.episode_steps) & ~terminated
-        return Outcome(view, reward, terminated, truncated, diverged, terms)
+        return Outcome(view | self._feedback(action, reward), reward, terminated, truncated, diverged, terms)
+
+    def blank_view(self) -> Tensors:
+        observation = torch.zeros(self.num_worlds, self.observer.size)
+        return self._view(observation, slice(None)) | self._no_feedback(self.num_worlds)
 
     def judge(self) -> Tensors:
         verdict = self.task.judge()

@@ -76,7 +76,7 @@ class GymEnvironment(Environment):
         observation, _ = self.envs.reset(seed=seeds, options={"reset_mask": mask})
         self.returns[ids] = 0
         readings = {name: rows[ids] for name, rows in self._readings(observation).items()}
-        return _view(self._observe_afresh(readings, ids))
+        return _view(self._observe_afresh(readings, ids)) | self._no_feedback(len(ids))
 
     def step(self, action: Tensor) -> Outcome:
         output, self.memory = self.observer.command(action, self.memory)
@@ -86,9 +86,12 @@ class GymEnvironment(Environment):
         self.returns += reward
         if "is_success" in info or self.reported_success is not None:
             self.reported_success = torch.tensor(info.get("is_success", np.zeros(self.num_worlds)).astype(bool))
-        view = _view(self._observe(self._readings(observation)))
+        view = _view(self._observe(self._readings(observation))) | self._feedback(action, reward)
         ended, cut = torch.tensor(terminated), torch.tensor(truncated & ~terminated)
         return Outcome(view, reward, ended, cut, torch.zeros_like(ended), {})
+
+    def blank_view(self) -> Tensors:
+        return _view(torch.zeros(self.num_worlds, self.observer.size)) | self._no_feedback(self.num_worlds)
 
     def judge(self) -> Tensors:
         """Success is the environment's own `is_success`, or else reaching its registered reward threshold."""

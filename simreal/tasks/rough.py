@@ -10,9 +10,11 @@ from pydantic import PositiveFloat, model_validator
 from torch import Tensor
 
 from simreal.errors import SimrealError
+from simreal.settings import Fraction
 from simreal.sim.worlds import Worlds
 from simreal.tasks.walk import Walk, WalkConfig
-from simreal.terrain import FAR, FINISH, Course, Landscape, Terrain
+from simreal.terrain.landscape import Landscape
+from simreal.terrain.layout import FAR, FINISH, RUN, Course, Terrain
 
 # Each level's share of the full size. Training goes past it: a policy is worst at the edge of what it has seen.
 LEVELS = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2)
@@ -24,7 +26,9 @@ class RoughConfig(WalkConfig):
     terrain: Terrain
     """What evaluation crosses."""
     crossing_speed: tuple[PositiveFloat, PositiveFloat] = (0.5, 0.9)
-    """The range of evaluation's forward command."""
+    """The range of the forward command with which to cross."""
+    crossing_share: Fraction = 0.6
+    """The share of training episodes that head over the obstacles. The others roam under any command."""
 
     @model_validator(mode="after")
     def _check_terrain(self) -> Self:
@@ -41,7 +45,7 @@ def _landscape(terrain: Terrain) -> Landscape:
 
 
 class RoughWalk(Walk):
-    """Training roams a course under any command. Evaluation is told to walk straight over one of the full size."""
+    """Each world trains on a course that suits it. Evaluation walks straight over one of the full size."""
 
     Config = RoughConfig
     config: RoughConfig
@@ -53,6 +57,7 @@ class RoughWalk(Walk):
         self.kind, self.level = (self.per_world(dtype=torch.long, lasting=True) for _ in range(2))
         self.kind += torch.arange(worlds.count) % len(self.kinds)
         self.progress = self.per_world(2)  # along the command: achieved, and asked for
+        self.roaming = self.per_world(dtype=torch.bool)
         self.crossed = self.per_world(dtype=torch.bool)
         self.surroundings = self.per_world(2 * len(self.feet))
 
@@ -65,14 +70,16 @@ class RoughWalk(Walk):
         return self.kind * len(LEVELS) + self.level
 
     def reset(self, ids: Tensor) -> None:
-        super().reset(ids)
         count, qpos = len(ids), self.worlds.qpos
-        if not self.training:
+        if self.training:
+            self.roaming[ids] = self.uniform(0, 1, count) >= self.config.crossing_share
+        else:
             self.kind[ids] = torch.from_numpy(self.rng.integers(len(self.kinds), size=count))
             self.level[ids] = LEVELS.index(1.0)
-        reach, turn = ([FAR - 1, 1], math.pi) if self.training else ([0.1, 1], 0.2)
-        place = self.origins[self.course[ids]] + self.uniform(-1, 1, count, 2) * torch.tensor(reach)
-        heading = self.uniform(-turn, turn, count)
+        super().reset(ids)
+        behind, ahead, turn = (-FAR, FAR - RUN, 0.5) if self.training else (-0.1, 0.1, 0.2)
+        place = self.origins[self.course[ids]] + self.uniform([behind, -1], [ahead, 1], count, 2)
+        heading = self.uniform(-1, 1, count) * torch.where(self.roaming[ids], math.pi, turn)
         ground = self.landscape.height(self.course[ids].numpy(), (place[:, None] + _STANCE).numpy())
         qpos[ids, :2], qpos[ids, 3], qpos[ids, 6] = place, (heading / 2).cos(), (heading / 2).sin()
         qpos[ids, 2] += torch.from_numpy(ground.max(1))
@@ -97,9 +104,9 @@ class RoughWalk(Walk):
 
     def _draw_commands(self, ids: Tensor) -> None:
         super()._draw_commands(ids)
-        if not self.training:
-            self.command[ids] = 0
-            self.command[ids, 0] = self.uniform(*self.config.crossing_speed, len(ids)).float()
+        crossing = ids[~self.roaming[ids]]
+        self.command[crossing] *= 0.2 * self.training  # a little sidestep and turn
+        self.command[crossing, 0] = self.uniform(*self.config.crossing_speed, len(crossing)).float()
 
     def adapt(self, ids: Tensor) -> None:
         """A level up for keeping up, and one down for a fall or a halt. From the top, on to any course."""
@@ -116,7 +123,9 @@ class RoughWalk(Walk):
     def judge(self) -> dict[str, Tensor]:
         success = self._kept(KEPT_UP) if self.training else self.crossed & ~self.fallen
         name, measure = ("size", torch.tensor(LEVELS)[self.level]) if self.training else ("crossed", success.float())
-        by_kind = {f"{name}_{kind}": measure.where(self.kind == index, math.nan) for index, kind in enumerate(self.kinds)}
+        by_kind = {
+            f"{name}_{kind}": measure.where(self.kind == index, math.nan) for index, kind in enumerate(self.kinds)
+        }
         return super().judge() | {"success": success} | by_kind
 
     def privileged(self) -> Tensor:

@@ -1,7 +1,7 @@
 """Walk at a commanded velocity, on a gait clock: `go1_walk`."""
 
 import math
-from typing import Self
+from typing import ClassVar, Self
 
 import mujoco
 import numpy as np
@@ -21,6 +21,8 @@ class WalkConfig(TaskConfig):
     feet: dict[str, Fraction]
     """Each foot's geom, and where in the clock's cycle its swing begins."""
     swing_height: PositiveFloat
+    free_lift: bool = False
+    """A swinging foot may go higher than the gait asks."""
     body_height: PositiveFloat
     max_command: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
     """Forward m/s, left m/s and yaw rad/s. Commands are drawn between minus and plus these."""
@@ -44,7 +46,7 @@ class WalkConfig(TaskConfig):
 
 
 class Walk(Task):
-    Config = WalkConfig
+    Config: ClassVar[type[WalkConfig]] = WalkConfig
     config: WalkConfig
 
     def __init__(self, config: WalkConfig, worlds: Worlds, training: bool) -> None:
@@ -99,6 +101,8 @@ class Walk(Task):
         phase = memory["phase"] + (config.clock_hz * config.dt - self.swing_start)
         lift = (2 * math.pi * phase).sin().clamp(min=0) * walking
         gait_error = (self.foot_height / config.swing_height - lift).abs()
+        if config.free_lift:
+            gait_error = torch.where(lift > 0, (lift - self.foot_height / config.swing_height).relu(), gait_error)
 
         terms = {
             "velocity": (-2.5 * error[:, :2].norm(dim=1)).exp(),

@@ -22,10 +22,14 @@ def save_checkpoint(run: Path, steps: int, content: dict[str, Any]) -> None:
         outdated.unlink()
 
 
+def newest(run: Path) -> Path:
+    if not (paths := _all(run)):
+        raise SimrealError(f"{run} has no checkpoint in {FOLDER}/. Restore it from a copy, or train again.")
+    return paths[-1]
+
+
 def load_checkpoint(run: Path) -> dict[str, Any]:
     """The newest. A damaged one is reported, because passing over it would silently give an older policy."""
-    paths = _all(run)
-    if not paths:
-        raise SimrealError(f"{run} has no checkpoint in {FOLDER}/. Restore it from a copy, or train again.")
-    fix = f"Move it away to use {paths[-2].name} instead." if len(paths) > 1 else "Restore it, or train again."
-    return load_tensors(paths[-1], FORMAT, fix)
+    older = _all(run)[:-1]
+    fix = f"Move it away to use {older[-1].name} instead." if older else "Restore it, or train again."
+    return load_tensors(newest(run), FORMAT, fix)

@@ -1,6 +1,7 @@
 """`curves.png`: a run's metrics at a glance."""
 
 import io
+import math
 from pathlib import Path
 
 import numpy as np
@@ -21,23 +22,33 @@ _PANELS = {
     "Entropy": ("policy/entropy",),
     "Explained variance": ("critic/explained_variance",),
     "Gradient norm, before clipping": ("grad_norm/",),
+    "Curriculum, as a share of the full task": ("episode/command_share", "episode/size_"),
+    "Student's distance from the teacher's action": ("student/",),
+    "Reward per step, by particle": ("particle_reward/",),
+    "Spread: mean distance between particles' weights": ("particles/distance",),
+    "Spread: deviation of their actions in one state": ("particles/disagreement",),
 }
+_ALWAYS = ("Episode return", "Episode length", "Reward per step")
 _MOST_POINTS = 80
+_MOST_LABELS = 20
 
 
 def plot_curves(run: Path, title: str) -> None:
     rows = read_metrics(run)
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    figure = Figure(figsize=(13, 9), layout="constrained")
+    panels = {heading: [name for name in columns if name.startswith(starts)] for heading, starts in _PANELS.items()}
+    panels = {heading: shown for heading, shown in panels.items() if shown or heading in _ALWAYS}
+    lines = math.ceil(len(panels) / 3)
+    figure = Figure(figsize=(13, 3 * lines), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    for axes, (heading, prefixes) in zip(figure.subplots(3, 3).flat, _PANELS.items(), strict=True):
-        shown = [name for name in columns if name.startswith(prefixes)]
+    for place, (heading, shown) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(lines, 3, place)
         for index, name in enumerate(shown):
             points = np.array([(row["steps"], row[name]) for row in rows if name in row])
             means = np.array([part.mean(0) for part in np.array_split(points, min(len(points), _MOST_POINTS))])
             style = "." if len(points) == 1 else "-" if index < 10 else "--"
             axes.plot(*means.T, style, linewidth=1.2, label=name.partition("/")[2].replace("$", r"\$"))
-        if len(shown) > 1:
+        if 1 < len(shown) <= _MOST_LABELS:
             axes.legend(fontsize=7, ncols=1 + len(shown) // 5)
         if not shown:
             axes.text(0.5, 0.5, "nothing recorded", ha="center", color="gray", transform=axes.transAxes)

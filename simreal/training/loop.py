@@ -15,6 +15,13 @@ from simreal.training.checkpoints import save_checkpoint
 from simreal.training.metrics import MetricsWriter
 from simreal.training.progress import Reporter
 
+_VITAL = {
+    "reward/total": "the reward",
+    "loss/before": "the loss",
+    "loss/after": "the loss",
+    "policy/std": "the exploration scale",
+}
+
 log = logging.getLogger(__name__)
 
 
@@ -63,12 +70,11 @@ class Trainer:
         self.learner.observe(steps)
         learned = {name: value.item() for name, value in self.learner.update(share).items()}
         self.steps += steps.reward.numel()
-        for name, value in (scores | learned).items():
-            if not math.isfinite(value):
-                raise SimrealError(
-                    f"{name} became {value} at {self.steps:,} steps, so training stopped; {self.run} keeps its last "
-                    "good checkpoint.\nCheck the task's rewards and observations, or lower algo.lr."
-                )
+        if broken := _non_finite(scores | learned):
+            raise SimrealError(
+                f"Training stopped at {self.steps:,} steps, because {broken}. {self.run} keeps its last good "
+                "checkpoint.\nCheck the task's rewards and observations, or lower algo.lr."
+            )
         return scores | learned
 
     def save(self) -> None:
@@ -79,3 +85,10 @@ class Trainer:
         self.steps, self.seconds = checkpoint["steps"], checkpoint["seconds"]
         self.learner.load_state_dict(checkpoint["learner"])
         self.collector.load_state_dict(checkpoint["collector"])
+
+
+def _non_finite(metrics: dict[str, float]) -> str:
+    """In words: each of the vital quantities that is not finite, or else the first other."""
+    broken = {name: value for name, value in metrics.items() if not math.isfinite(value)}
+    vital = {words: f"{words} ({name}) became {broken[name]}" for name, words in _VITAL.items() if name in broken}
+    return ", and ".join(vital.values() or [f"{name} became {value}" for name, value in broken.items()][:1])

@@ -7,13 +7,14 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from simreal.errors import SimrealError, unknown
 from simreal.settings import Settings
+from simreal.terrain.layout import Terrain
 
 if TYPE_CHECKING:
     import mujoco
 
 
 class Goal(Settings):
-    """Either a joint to hold upright, or velocity commands to follow. With neither, the twin is not scored."""
+    """A joint to hold upright, velocity commands to follow, or terrain to cross. With none, the twin is not scored."""
 
     upright: str | None = None
     upright_degrees: PositiveFloat = 10.0
@@ -24,6 +25,12 @@ class Goal(Settings):
     settle_seconds: NonNegativeFloat = 1.0
     velocity_tolerance: PositiveFloat = 0.15
     yaw_tolerance: PositiveFloat = 0.25
+    crossing_speed: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The range of a forward command, under which to cross the terrain."""
+
+    @property
+    def walks(self) -> bool:
+        return bool(self.max_command or self.crossing_speed)
 
 
 class TwinConfig(Settings):
@@ -37,6 +44,8 @@ class TwinConfig(Settings):
     velocity_window: float = Field(default=0.01, ge=0.001, le=1)
     """Joint velocities are differences of encoder counts over this many seconds."""
     collide_all: bool = False
+    terrain: Terrain = Terrain()
+    """Each episode has one of its kinds, in turn."""
     goal: Goal = Goal()
 
     @model_validator(mode="after")
@@ -45,6 +54,8 @@ class TwinConfig(Settings):
             raise SimrealError("off_nominal must be [least, most], with both below 1.")
         if self.goal.max_command and self.seconds <= self.goal.settle_seconds:
             raise SimrealError(f"{self.seconds:g} seconds end before goal.settle_seconds. Run for longer.")
+        if self.goal.max_command and self.goal.crossing_speed:
+            raise SimrealError("goal has both max_command and crossing_speed. Set one of them to null.")
         if self.goal.inside and not self.goal.upright:
             raise SimrealError("goal.inside is only scored with goal.upright. Set that, or remove it.")
         return self
@@ -60,5 +71,5 @@ def check_names(config: TwinConfig, model: "mujoco.MjModel") -> None:
     for pattern in config.ticks.keys() - {"*", *joints}:
         if not any(fnmatchcase(joint, pattern) for joint in joints):
             raise unknown("joint in twin.ticks", pattern, joints)
-    if config.goal.max_command and all(len(model.joint(index).qpos0) != 7 for index in range(model.njnt)):
-        raise SimrealError("twin.goal.max_command needs a floating base, and the model has none. Remove it.")
+    if config.goal.walks and all(len(model.joint(index).qpos0) != 7 for index in range(model.njnt)):
+        raise SimrealError("twin.goal asks for walking, and the model has no floating base. Remove it.")

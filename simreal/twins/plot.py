@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simreal.storage import write_atomically
+from simreal.terrain.layout import FINISH
 from simreal.twins.config import Goal
 from simreal.twins.scoring import Episode, degrees_from_upright
 
@@ -21,6 +22,8 @@ def plot_episodes(folder: Path, episodes: list[Episode], goal: Goal, output_kind
     panels = figure.subplots(1, 3)
     if goal.max_command:
         _plot_tracking(panels, episodes, goal)
+    elif goal.crossing_speed:
+        _plot_crossing(panels, episodes)
     else:
         _plot_motion(panels, episodes, goal, _UNITS.get(output_kind, ""))
     for axes in panels:
@@ -48,6 +51,18 @@ def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: 
     for column in (column for column in episodes[0] if column.startswith("output.")):
         panels[2].plot(episodes[0]["time"], episodes[0][column], linewidth=0.8)
     panels[2].set(title="output, first episode", xlabel="s", ylabel=unit)
+
+
+def _plot_crossing(panels: list[Axes], episodes: list[Episode]) -> None:
+    for episode in episodes:
+        x, y, height = (episode[f"true_base.{name}"] for name in ("x", "y", "height"))
+        for axes, line in zip(panels, ((x, height), (x, y), (episode["time"], x)), strict=True):
+            axes.plot(*line, linewidth=0.8)
+    panels[0].set(title="the base, from the side", xlabel="m ahead", ylabel="m up")
+    panels[1].set(title="from above", xlabel="m ahead", ylabel="m left")
+    panels[2].set(title="progress", xlabel="s", ylabel="m ahead")
+    for finish_line in (panels[0].axvline, panels[1].axvline, panels[2].axhline):
+        finish_line(FINISH, color="green", alpha=0.4)
 
 
 def _plot_tracking(panels: list[Axes], episodes: list[Episode], goal: Goal) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simreal.terrain.layout import FINISH
 from simreal.twins.config import Goal
 
 Episode = dict[str, np.ndarray]  # a log's columns
@@ -14,9 +15,11 @@ def has_fallen(up: np.ndarray, touching: np.ndarray) -> bool:
     return bool(np.any((up < FALLEN_TILT_COSINE) | (touching > 0)))
 
 
-def score(episode: Episode, goal: Goal, dt: float) -> dict[str, float]:
+def score(episode: Episode, goal: Goal, dt: float, ground: str | None = None) -> dict[str, float]:
     if goal.upright:
         return _score_upright(episode, goal, dt)
+    if goal.crossing_speed:
+        return _score_crossing(episode, ground)
     return _score_tracking(episode, goal) if goal.max_command else {}
 
 
@@ -29,6 +32,12 @@ def _score_upright(episode: Episode, goal: Goal, dt: float) -> dict[str, float]:
     held_steps = int(np.cumprod(upright[::-1]).sum())
     inside = all(np.abs(episode[f"true_pos.{joint}"]).max() <= limit for joint, limit in goal.inside.items())
     return {"success": inside and held_steps >= round(goal.hold_seconds / dt), "upright_seconds": held_steps * dt}
+
+
+def _score_crossing(episode: Episode, ground: str | None) -> dict[str, float]:
+    fell = has_fallen(episode["true_base.up"], episode["true_base.touching"])
+    crossed = not fell and episode["true_base.x"].max() > FINISH
+    return {"success": crossed, "fall_rate": fell, f"crossed_{ground or 'flat'}": crossed}
 
 
 def _score_tracking(episode: Episode, goal: Goal) -> dict[str, float]:

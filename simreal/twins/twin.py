@@ -11,7 +11,7 @@ from simreal.twins.config import TwinConfig
 
 GYRO_NOISE = 0.02  # rad/s
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
-_BASE_TRUTH = ["forward", "left", "yaw", "height", "up", "touching"]
+_BASE_TRUTH = ["forward", "left", "yaw", "x", "y", "height", "up", "touching"]
 
 
 class Twin:
@@ -106,7 +106,7 @@ class Twin:
             touching = (
                 (bodies == self.model.jnt_bodyid[self.base.id]).any(1) & (self.model.body_weldid[bodies] == 0).any(1)
             ).any()
-            truth["true_base"] = np.array([forward, left, base.qvel[5], base.qpos[2], rotation[8], touching])
+            truth["true_base"] = np.array([forward, left, base.qvel[5], *base.qpos[:3], rotation[8], touching])
         return truth
 
 

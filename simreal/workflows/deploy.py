@@ -77,7 +77,7 @@ def deploy(
     folder, scores = output_folder(folder, f"{task}-twin"), []
     kept: list[Trial] = []
     for trial in trials.run(episodes, folder):
-        scores.append(score(trial.log, config.goal, controller.dt))
+        scores.append(score(trial.log, config.goal, controller.dt, trial.ground))
         if len(kept) < _EPISODES_PLOTTED:
             kept.append(trial)
     result = _summarize(scores)
@@ -89,7 +89,7 @@ def deploy(
     plot_episodes(folder, [trial.log for trial in kept], config.goal, controller.manifest["output_kind"], title)
     if video is not None:
         try:
-            write_video(Path(video), model, kept[0].poses, controller.dt)
+            write_video(Path(video), trials.twin(0).model, kept[0].poses, controller.dt)
             result["video"] = Path(video)
         except SimrealError as error:  # the scores stand without it
             log.warning("%s", error)
@@ -97,7 +97,8 @@ def deploy(
 
 
 def _summarize(scores: list[dict[str, float]]) -> dict[str, Any]:
-    columns = {name: np.array([each[name] for each in scores], dtype=float) for name in scores[0]}
+    names = dict.fromkeys(name for each in scores for name in each)
+    columns = {name: np.array([each[name] for each in scores if name in each], dtype=float) for name in names}
     success = columns.pop("success", None)
     return {
         "success_rate": None if success is None else float(success.mean()),

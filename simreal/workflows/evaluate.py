@@ -1,30 +1,28 @@
 """`simreal eval`."""
 
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import torch
 from pydantic import Field
 
-from simreal.evaluation.episodes import run_episodes, summarize
-from simreal.randomization.table import dump_table, resolve_table
+from simreal.evaluation.episodes import EVALUATION_SEED, rank_particles, run_many, summarize
+from simreal.randomization.table import dump_table
 from simreal.settings import Choice, Seed, checked
 from simreal.storage import refuse_taken, write_json
-from simreal.workflows.run_folder import load_policy, read_setup
+from simreal.training.checkpoints import load_checkpoint
+from simreal.workflows.policies import RANKING_EPISODES, Particle, check_particle, load_policy, under_randomization
+from simreal.workflows.run_folder import EVAL_FILE, read_setup
 
 FORMAT = 1
-EVALUATION_SEED = 1_000_000  # far from the seeds that people train with
-_WORLDS_AT_ONCE = 500
 
 
 @checked
 def evaluate(
     run: str | Path,
     *,
-    episodes: Annotated[int, Field(ge=1, le=1_000_000)] = 200,
+    episodes: Annotated[int, Field(ge=1, le=1_000_000)] = RANKING_EPISODES,
     randomization: Choice | None = None,
+    particle: Particle = "best",
     seed: Seed = EVALUATION_SEED,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
@@ -33,21 +31,27 @@ def evaluate(
     run: a folder that `train` wrote.
     episodes: how many episodes to run, each in a newly drawn domain.
     randomization: none, a preset's name, or a YAML file. By default, the run's own.
+    particle: of an SVPG run, a number; or best, which ranks them all and scores the first.
     seed: the seed of the domains and the starts.
     out: the folder for eval.json. By default, the run's.
     """
-    if out is not None and Path(out).resolve() != Path(run).resolve():
-        refuse_taken(Path(out), "an evaluation", ["eval.json"])
-    setup = read_setup(Path(run))
-    policy = load_policy(Path(run), setup)
-    setup = replace(setup, randomization=resolve_table(randomization, dump_table(setup.randomization)))
-    batches = []
-    for index, first in enumerate(range(0, episodes, _WORLDS_AT_ONCE)):
-        with closing(setup.environment(min(_WORLDS_AT_ONCE, episodes - first), seed + (index << 32))) as environment:
-            batches.append(run_episodes(environment, policy))
-    result = summarize({name: torch.cat([batch[name] for batch in batches]) for name in batches[0]})
-    folder = Path(run if out is None else out)
+    run = Path(run)
+    folder = run if out is None else Path(out)
+    if folder.resolve() != run.resolve():
+        refuse_taken(folder, "an evaluation", [EVAL_FILE])
+    setup = read_setup(run)
+    steps, policy = load_checkpoint(run)["steps"], load_policy(run, setup)
+    check_particle(run, policy, particle)
+    setup = under_randomization(setup, policy, randomization)
+
+    choice: dict[str, Any] = {}
+    if policy.particles:
+        if particle == "best":
+            choice["particles"] = rank_particles(setup.environment, policy, episodes, seed)
+        choice["particle"] = choice["particles"][0]["particle"] if particle == "best" else particle
+        policy = policy.particle(choice["particle"])
+    result = summarize(run_many(setup.environment, policy, episodes, seed)) | choice
     folder.mkdir(parents=True, exist_ok=True)
-    conditions = {"seed": seed, "randomization": dump_table(setup.randomization)}
-    write_json(folder / "eval.json", {"format": FORMAT} | result | conditions)
+    conditions = {"steps": steps, "seed": seed, "randomization": dump_table(setup.randomization)}
+    write_json(folder / EVAL_FILE, {"format": FORMAT} | result | conditions)
     return result

@@ -3,26 +3,35 @@
 from contextlib import closing
 from pathlib import Path
 
+from simreal.errors import SimrealError
 from simreal.exporter.bundle import build_bundle
+from simreal.interface.actor import simulation_only
 from simreal.runtime.manifest import MANIFEST_FILE, POLICY_FILE
 from simreal.settings import checked
 from simreal.sim.model import copy_model
 from simreal.storage import output_folder, refuse_taken
 from simreal.tasks.base import TaskConfig
-from simreal.workflows.run_folder import load_policy, read_setup
+from simreal.workflows.policies import Particle, load_one_policy
+from simreal.workflows.run_folder import read_setup
 from simreal.workflows.setup import as_path
 
 
 @checked
-def export(run: str | Path, *, out: str | Path | None = None) -> Path:
+def export(run: str | Path, *, particle: Particle = "best", out: str | Path | None = None) -> Path:
     """Write a run's policy as a bundle, checked against the trainer, and return the bundle's folder.
 
     run: a folder that `train` wrote.
+    particle: of an SVPG run, a number; or best, as `eval` ranks them.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
     refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE, "twin"))
     setup = read_setup(Path(run))
-    policy = load_policy(Path(run), setup)
+    policy, index = load_one_policy(Path(run), setup, particle)
+    if hidden := simulation_only(policy.sees):
+        raise SimrealError(
+            f"The actor of {run} sees {', '.join(hidden)}, which a robot does not have.\n"
+            f"Train a student of it, with algo=distill algo.teacher={run}, and export that."
+        )
     with closing(setup.environment(1, seed=0)) as environment:
         bundle = build_bundle(environment, policy)
 
@@ -31,5 +40,5 @@ def export(run: str | Path, *, out: str | Path | None = None) -> Path:
     if setup.twin and isinstance(setup.task, TaskConfig):
         model = copy_model(setup.task.model, folder / "twin").relative_to(folder).as_posix()
         twin = {"model": model, "config": setup.twin.model_dump(mode="json")}
-    bundle.write(folder, {"task": setup.task.name, "twin": twin})
+    bundle.write(folder, {"task": setup.task.name, "twin": twin} | ({} if index is None else {"particle": index}))
     return folder

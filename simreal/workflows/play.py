@@ -1,7 +1,6 @@
 """`simreal play`."""
 
 from contextlib import closing
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,17 +8,17 @@ from typing import Annotated, Any
 import gymnasium
 import numpy as np
 from pydantic import Field
-from torch import nn
 
 from simreal.errors import SimrealError, one_line
 from simreal.evaluation.episodes import run_episodes
 from simreal.evaluation.video import check_video_path, write_frames, write_video
 from simreal.evaluation.viewer import live_view, require_display
-from simreal.randomization.table import dump_table, resolve_table
+from simreal.interface.actor import Actor
 from simreal.settings import Choice, Seed, checked
 from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.foreign import GymConfig, GymEnvironment
-from simreal.workflows.run_folder import load_policy, read_setup
+from simreal.workflows.policies import Particle, load_one_policy, under_randomization
+from simreal.workflows.run_folder import read_setup
 from simreal.workflows.setup import as_path
 
 
@@ -30,6 +29,7 @@ def play(
     video: str | Path | None = None,
     episodes: Annotated[int, Field(ge=1, le=100)] | None = None,
     randomization: Choice | None = None,
+    particle: Particle = "best",
     seed: Seed = 0,
 ) -> Path | None:
     """Watch a run's policy in MuJoCo's viewer, or record it. Returns the video's path, if there is one.
@@ -38,6 +38,7 @@ def play(
     video: a .mp4 or .gif file to write instead of opening a window. It needs no display.
     episodes: how many to show. By default one in a video, and in a window until it is closed.
     randomization: none, a preset's name, or a YAML file. By default, the run's own.
+    particle: of an SVPG run, a number; or best, as `eval` ranks them.
     seed: the seed of the domains and the starts.
     """
     path = as_path(video)
@@ -46,8 +47,8 @@ def play(
         require_display()
     else:
         check_video_path(path)
-    policy = load_policy(Path(run), setup)
-    setup = replace(setup, randomization=resolve_table(randomization, dump_table(setup.randomization)))
+    policy, _ = load_one_policy(Path(run), setup, particle)
+    setup = under_randomization(setup, policy, randomization)
     if isinstance(setup.task, GymConfig):
         with closing(GymEnvironment(setup.task, setup.randomization, 1, seed, "rgb_array" if path else "human")) as gym:
             _play_gym(gym, policy, path, episodes or 1)
@@ -63,11 +64,11 @@ def play(
     poses: list[np.ndarray] = []
     for _ in range(episodes or 1):
         run_episodes(environment, policy, lambda: poses.append(environment.worlds.batch.qpos[0].copy()))
-    write_video(path, setup.task.model, np.array(poses), setup.task.dt)
+    write_video(path, environment.worlds.model, np.array(poses), setup.task.dt)
     return path
 
 
-def _play_gym(environment: GymEnvironment, policy: nn.Module, path: Path | None, episodes: int) -> None:
+def _play_gym(environment: GymEnvironment, policy: Actor, path: Path | None, episodes: int) -> None:
     """A Gymnasium environment draws itself."""
     frames: list[Any] = []
 

@@ -1,18 +1,21 @@
 """Trying a setup in a few worlds, so that a bad one is refused before it has a folder or fills the memory."""
 
 import logging
+import math
 from contextlib import closing
 from pathlib import Path
 
 import psutil
 
 from simreal.experience.collector import Collector
+from simreal.interface.actor import simulation_only
 from simreal.interface.environment import Environment
 from simreal.memory import require_memory
 from simreal.tasks.contract import check_contract
 from simreal.tasks.environment import TaskEnvironment
 from simreal.twins.config import check_names
 from simreal.workflows import run_folder
+from simreal.workflows.policies import MEANINGFUL_TASK_KEYS, training_learner
 from simreal.workflows.setup import Setup
 
 WORLDS = 3
@@ -24,19 +27,23 @@ log = logging.getLogger(__name__)
 
 
 def rehearse(setup: Setup) -> None:
-    with closing(setup.environment(WORLDS, seed=0, training=True)) as environment:
+    setup.algo.check_worlds(setup.training.worlds)
+    worlds = math.ceil(WORLDS / setup.algo.fewest_worlds) * setup.algo.fewest_worlds
+    with closing(setup.environment(worlds, seed=0, training=True)) as environment:
         if isinstance(environment, TaskEnvironment):
             check_task(setup, environment)
             for name, reason in environment.binding.futile.items():
                 log.warning("randomization.%s will not have its full effect: %s.", name, reason)
-        collector = Collector(environment, seed=0)
-        learner = setup.learner(environment, collector.view)
+        learner = training_learner(setup, environment)
+        collector = Collector(environment, 0, learner.policy.memory_size)
+        if hidden := simulation_only(learner.policy.sees):
+            log.info("This actor sees what only a simulator has (%s), so it cannot be exported.", ", ".join(hidden))
         if setup.training.init is not None:
             run_folder.load_weights(Path(setup.training.init), learner)
             _warn_of_changed_meaning(Path(setup.training.init), setup)
         step, _ = collector.collect(learner.act, 1)
         widest_layer = max(max(parameter.shape) for parameter in learner.policy.parameters())
-        per_step = sum(values.nbytes for values in step.fields.values()) // WORLDS + 4 * widest_layer
+        per_step = sum(values.nbytes for values in step.fields.values()) // worlds + 4 * widest_layer
         per_world = _ROLLOUT_COPIES * setup.algo.horizon * per_step + _bytes_per_world(setup, environment)
     require_memory(setup.training.worlds, per_world)
 
@@ -60,11 +67,7 @@ def _bytes_per_world(setup: Setup, environment: Environment) -> int:
 def _warn_of_changed_meaning(init: Path, setup: Setup) -> None:
     """Weights can have the right shape, and still have been trained on other numbers."""
     before, now = run_folder.read_config(init), setup.as_dict()
-    telling = {
-        "task": ("observation", "sensors", "encoders", "action_scale", "dt", "clock_hz"),
-        "algo": ("activation",),
-    }
-    for group, keys in telling.items():
+    for group, keys in {"task": MEANINGFUL_TASK_KEYS, "algo": ("activation", "actor_sees")}.items():
         for key in keys:
             if (old := before[group].get(key)) != (new := now[group].get(key)):
                 log.warning("%s was trained with %s.%s=%s, and this run has %s.", init, group, key, old, new)

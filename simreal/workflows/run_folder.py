@@ -5,14 +5,13 @@ import os
 import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import filelock
-from torch import nn
 
 from simreal import presets
 from simreal.data import CONFIGS, VERSION
@@ -32,7 +31,8 @@ from simreal.workflows.setup import Setup, TrainingConfig, learner_class
 
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
-CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task")
+EVAL_FILE = "eval.json"
+CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task", "teacher")
 MAX_TASK_BYTES = 200_000_000
 _LIBRARIES = ("torch", "mujoco", "gymnasium", "numpy", "hydra-core", "onnx", "onnxruntime")
 
@@ -76,6 +76,10 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
         shutil.copyfile(definition.path, run / "task" / TASK_FILE)
+    if teacher := getattr(setup.algo, "teacher", None):
+        (run / "teacher" / checkpoints.FOLDER).mkdir(parents=True)
+        for file in (teacher / CONFIG_FILE, checkpoints.newest(teacher)):
+            shutil.copyfile(file, run / "teacher" / file.relative_to(teacher))
     versions = {"simreal": VERSION, "python": platform.python_version()}
     write_json(run / "versions.json", versions | {name: version(name) for name in _LIBRARIES})
     write_config(run, setup)
@@ -113,6 +117,8 @@ def write_config(run: Path, setup: Setup) -> None:
     content = setup.as_dict()
     if isinstance(setup.task, TaskConfig):
         content["task"]["model"] = setup.task.model.relative_to(run).as_posix()
+    if content["algo"].get("teacher"):
+        content["algo"]["teacher"] = "teacher"
     write_atomically(run / CONFIG_FILE, to_yaml({"format": FORMAT} | content))
 
 
@@ -146,7 +152,11 @@ def read_setup(run: Path) -> Setup:
         parse(definition.cls.Config, task | ({"model": run / task["model"]} if "model" in task else {}), "task"),
         parse_table(rows),
         None if twin is None else parse(TwinConfig, twin, "twin"),
-        parse(learner_class(algo_name).Config, algo, "algo"),
+        parse(
+            learner_class(algo_name).Config,
+            algo | ({"teacher": run / "teacher"} if algo.get("teacher") else {}),
+            "algo",
+        ),
         parse(TrainingConfig, content),
     )
 
@@ -169,11 +179,3 @@ def load_weights(run: Path, learner: Learner) -> None:
     checkpoint = checkpoints.load_checkpoint(run)
     with must_fit(run):
         learner.load_weights(checkpoint["learner"]["weights"])
-
-
-def load_policy(run: Path, setup: Setup) -> nn.Module:
-    """`setup` is the run's own: a critic that saw the domain is only as wide as the run's randomization."""
-    with closing(setup.environment(1, seed=0)) as environment:
-        learner = setup.learner(environment, environment.reset_all())
-    load_weights(run, learner)
-    return learner.policy.requires_grad_(False)

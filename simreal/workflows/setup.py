@@ -9,7 +9,6 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from simreal import presets
 from simreal.errors import SimrealError
 from simreal.interface.environment import Environment
-from simreal.interface.observer import Tensors
 from simreal.learners.base import Learner, LearnerConfig
 from simreal.randomization.table import Table, dump_table, resolve_table
 from simreal.settings import Choice, Seed, Settings, merge, parse, read_yaml, split_choice
@@ -19,6 +18,10 @@ from simreal.tasks.foreign import GymConfig
 from simreal.twins.config import TwinConfig
 
 DEFAULT_STEPS = 1_000_000
+NETWORK_KEYS = (
+    *("hidden", "activation", "recurrent", "recurrent_size", "actor_sees", "state_dependent_std", "symmetric"),
+    *("critic_hidden", "critic_recurrent", "critic_sees"),
+)
 
 
 class TrainingConfig(Settings):
@@ -45,8 +48,9 @@ class Setup:
     def environment(self, worlds: int, seed: int, training: bool = False) -> Environment:
         return self.definition.build(self.task, self.randomization, worlds, seed, training)
 
-    def learner(self, environment: Environment, view: Tensors) -> Learner:
-        return learner_class(self.algo.name)(self.algo, view, environment.observer, self.training.seed)
+    def learner(self, environment: Environment) -> Learner:
+        cls = learner_class(self.algo.name)
+        return cls(self.algo, environment.blank_view(), environment.observer, self.training.seed)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -60,6 +64,19 @@ class Setup:
 
 def learner_class(name: str) -> Any:
     return presets.import_class(read_yaml(presets.shipped("algo", name))["class"])
+
+
+def _tuned(definition: TaskDefinition, algo: str) -> dict[str, Any]:
+    """A preset of another learner starts from the task's settings for that one."""
+    preset, tuned = read_yaml(presets.shipped("algo", algo)), definition.file.tuned
+    inherited = merge(tuned.get(preset.get("preset_of", ""), {}), {"algo": preset.get("algo", {})})
+    return merge(inherited, tuned.get(algo, {}))
+
+
+def _handed_on(earlier: dict[str, Any], tuned: dict[str, Any], algo: str) -> dict[str, Any]:
+    """A learner that goes on from another kind keeps that one's networks, and has its own settings otherwise."""
+    known = learner_class(algo).Config.model_fields
+    return tuned | {key: earlier[key] for key in NETWORK_KEYS if key in earlier and key in known}
 
 
 def resolve(
@@ -76,10 +93,12 @@ def resolve(
         definition = TaskDefinition.find(task_name)
         algo_name = algo_name or definition.file.algo
         defaults: dict[str, Any] = {"randomization": definition.default_rows(), "twin": definition.file.twin}
-        defaults |= definition.file.tuned.get(algo_name, {})
+        defaults |= _tuned(definition, algo_name)
     elif base is not None:
         definition, defaults = base.definition, base.as_dict()
         algo_name = algo_name or base.algo.name
+        if algo_name != base.algo.name:
+            defaults["algo"] = _handed_on(defaults["algo"], _tuned(definition, algo_name).get("algo", {}), algo_name)
     else:
         raise SimrealError("No task was named. Add task=NAME; `simreal list` shows the names.")
 

@@ -17,6 +17,7 @@ from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
 from simreal.training.signals import deferred_stop
 from simreal.workflows import run_folder
+from simreal.workflows.policies import training_learner
 from simreal.workflows.rehearsal import rehearse
 from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
 
@@ -126,8 +127,9 @@ def _budget(setup: Setup) -> Budget:
 
 def _trainer(run: Path, setup: Setup) -> Trainer:
     environment = setup.environment(setup.training.worlds, setup.training.seed, training=True)
-    collector = Collector(environment, setup.training.seed)
-    return Trainer(run, collector, setup.learner(environment, collector.view), setup.algo.horizon)
+    learner = training_learner(setup, environment)
+    collector = Collector(environment, setup.training.seed, learner.policy.memory_size)
+    return Trainer(run, collector, learner, setup.algo.horizon)
 
 
 def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> None:

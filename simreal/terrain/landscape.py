@@ -1,53 +1,16 @@
-"""Rough ground: its geoms, and its height at any point.
-
-A course is flat in the middle. Ahead and behind lies an obstacle, which runs across the whole width:
-
-         ___               ___
-     ___/   \\______o______/   \\___      o is the start, and x points right
-                    |  |       |  |
-                    0  NEAR   FAR FINISH
-"""
+"""Courses as geoms of a model, and the height of their ground at any point."""
 
 import math
-from typing import Literal, NamedTuple, get_args
+from typing import get_args
 
 import mujoco
 import numpy as np
-from pydantic import Field
 
-from simreal.settings import Settings
+from simreal.terrain.layout import CELL, FAR, HALF_WIDTH, NEAR, RUN, TREAD, Course, Kind
 
-Kind = Literal["bumps", "slope", "steps"]
-
-NEAR, FAR, FINISH = 0.6, 4.2, 4.5
-RUN = 1.5  # from the foot of a slope or of stairs to the top
-TREAD = 0.3
-CELL = 0.12  # between neighbouring bumps
-HALF_WIDTH = 9.0
 SPACING = 30.0  # between courses
 _SUNK = 0.005  # the bumps' hollows lie under the floor, or a foot there would touch both
 _COLOUR = [0.78, 0.68, 0.52, 1.0]
-
-
-class Terrain(Settings):
-    """The size of each kind of obstacle. Zero leaves that kind out."""
-
-    bumps: float = Field(default=0.0, ge=0, le=1)
-    """Height in metres."""
-    slope: float = Field(default=0.0, ge=0, le=45)
-    """Degrees."""
-    steps: float = Field(default=0.0, ge=0, le=1)
-    """The rise of each, in metres."""
-
-    @property
-    def sizes(self) -> dict[Kind, float]:
-        sizes: dict[Kind, float] = {"bumps": self.bumps, "slope": self.slope, "steps": self.steps}
-        return {kind: size for kind, size in sizes.items() if size}
-
-
-class Course(NamedTuple):
-    kind: Kind
-    size: float
 
 
 class Landscape:
@@ -69,7 +32,9 @@ class Landscape:
                 self._add_bumps(spec, f"simreal/bumps{index}", course.size, origin)
                 continue
             for side in (-1, 1):
-                for x, z, half_length, half_height, pitch in (_slabs if course.kind == "slope" else _stairs)(course.size):
+                for x, z, half_length, half_height, pitch in (_slabs if course.kind == "slope" else _stairs)(
+                    course.size
+                ):
                     spec.worldbody.add_geom(
                         type=mujoco.mjtGeom.mjGEOM_BOX,
                         pos=[origin[0] + side * x, origin[1], z],

@@ -1,0 +1,148 @@
+"""What PPO, A2C and SVPG share: a critic that may see more than the actor, and advantages from it."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor, nn
+
+from simreal.experience.returns import gae
+from simreal.experience.step_sequence import StepSequence
+from simreal.interface.actor import join
+from simreal.interface.observer import Observer, Tensors
+from simreal.learners.on_policy import Inputs, Layers, OnPolicy, OnPolicyConfig, widths
+from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
+from simreal.networks.network import Architecture, Network
+from simreal.networks.normalizer import RewardNormalizer
+from simreal.networks.recurrent import Recurrence, carry_over
+from simreal.settings import Fraction
+
+
+class ActorCriticConfig(OnPolicyConfig):
+    gamma: Fraction = 0.99
+    lam: Fraction = 0.95
+    value_target: Literal["gae", "return"] = "gae"
+    """What the critic is fitted to: its own value plus the advantage, or the discounted return."""
+    entropy_weight: NonNegativeFloat = 0.0
+    bound_weight: NonNegativeFloat = 0.0
+    """Of a penalty on mean actions past their limits. Out there every sample acts alike, and learning stalls."""
+    critic_hidden: Layers | None = None
+    critic_recurrent: Recurrence | None = None
+    critic_sees: Inputs = Field(default=["observation", "privileged"])
+    normalize_rewards: bool = True
+
+    @property
+    def has_memory(self) -> bool:
+        return super().has_memory or self.critic_recurrent not in (None, "none")
+
+
+def standardize(values: Tensor, groups: int = 1) -> Tensor:
+    """To mean 0 and deviation 1, within each group of worlds. World w is in group w mod `groups`."""
+    grouped = values.reshape(-1, groups)
+    return ((grouped - grouped.mean(0)) / (grouped.std(0, correction=0) + 1e-8)).view_as(values)
+
+
+class ActorCritic(OnPolicy):
+    """A learner adds its `policy_loss`, and an `update` that descends it and `value_loss`."""
+
+    config: ActorCriticConfig
+
+    def __init__(self, config: ActorCriticConfig, view: Tensors, observer: Observer, seed: int) -> None:
+        super().__init__(config, view, observer, seed)
+        self.critic = self.modules["critic"] = self.new_critic(view)
+        self.reward_normalizer = self.modules["reward"] = RewardNormalizer(config.gamma)
+        worlds = len(view["observation"])
+        self.carried |= {"critic": torch.zeros(worlds, self.critic.memory_size), "return": torch.zeros(worlds)}
+
+    def new_critic(self, view: Tensors) -> Network:
+        config = self.config
+        hidden, recurrent = config.critic_hidden or config.hidden, config.critic_recurrent or config.recurrent
+        architecture = Architecture(hidden, config.activation, recurrent, config.recurrent_size)
+        inputs = sum(widths(view, config.critic_sees, "critic_sees").values())
+        return Network(inputs, 1, architecture, 0.1, self.generator)
+
+    @torch.no_grad()
+    def observe(self, steps: StepSequence) -> None:
+        config = self.config
+        self.behaviour = compute_action_statistics(steps, self.policy)
+        self.reward = self.shaped_reward(steps)
+        if config.normalize_rewards:
+            self.reward, self.carried["return"] = self.reward_normalizer(
+                self.reward, steps.done, self.carried["return"]
+            )
+        # The domain lasts as long as its episode.
+        self.next_state = join(
+            steps.fields, [each if each == "domain" else f"next_{each}" for each in config.critic_sees]
+        )
+        self.steps = steps.select("memory", *config.actor_sees).with_fields(
+            state=join(steps.fields, config.critic_sees),
+            critic_memory=self.carried["critic"].expand(len(steps), -1, -1),
+            old_log_prob=self.behaviour.log_prob,
+        )
+        if config.normalize_observations:
+            self.critic.normalizer.update(self.steps.state)
+        self.steps.fields |= self.assess()
+
+    def shaped_reward(self, steps: StepSequence) -> Tensor:
+        return steps.reward
+
+    @torch.no_grad()
+    def assess(self) -> Tensors:
+        """The critic's present view of the rollout."""
+        config, steps = self.config, self.steps
+        value, memories = self.critic(steps.state, steps.critic_memory[0], steps.done)
+        # One step on from each memory, and no further: so also where a time limit reset the world.
+        next_value, _ = self.critic(self.next_state, memories)
+        self.carried["critic"] = carry_over(memories, steps.done)
+
+        def advantage(lam: float) -> Tensor:
+            return gae(
+                self.reward, value[..., 0], next_value[..., 0], steps.terminated, steps.truncated, config.gamma, lam
+            )
+
+        raw = advantage(config.lam)
+        return {
+            "old_value": value[..., 0],
+            "value_target": value[..., 0] + (raw if config.value_target == "gae" else advantage(1.0)),
+            "advantage": standardize(raw, config.fewest_worlds),
+        }
+
+    def value(self, steps: StepSequence) -> Tensor:
+        return self.critic(steps.state, steps.critic_memory[0], steps.done)[0].squeeze(-1)
+
+    @abstractmethod
+    def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor: ...
+
+    def value_loss(self, steps: StepSequence, value: Tensor) -> Tensor:
+        return 0.5 * nn.functional.mse_loss(value, steps.value_target)
+
+    def actor_loss(self, steps: StepSequence, statistics: ActionStatistics | None = None) -> Tensor:
+        """The policy's loss, less its entropy bonus, with its penalty."""
+        statistics = statistics or compute_action_statistics(steps, self.policy)
+        config, loss = self.config, self.policy_loss(steps, statistics)
+        if config.entropy_weight:
+            loss = loss - config.entropy_weight * statistics.entropy.mean()
+        if config.bound_weight and not self.outputs.choices:
+            excess = (statistics.distribution.mean.abs() - self.outputs.action_limit).relu()
+            loss = loss + config.bound_weight * excess.square().sum(-1).mean()
+        return loss
+
+    def critic_loss(self, steps: StepSequence) -> Tensor:
+        return self.value_loss(steps, self.value(steps))
+
+    def joint_loss(self, value_weight: float, steps: StepSequence) -> Tensor:
+        return self.actor_loss(steps) + value_weight * self.critic_loss(steps)
+
+    def report(self, after: ActionStatistics) -> dict[str, Tensor]:
+        """Losses before and after are on the same steps and the same advantages."""
+        steps = self.steps
+        policy_loss, value_loss = self.actor_loss(steps, after), self.critic_loss(steps)
+        unexplained = (steps.value_target - steps.old_value).var(correction=0)
+        return {
+            "loss/before": self.actor_loss(steps, self.behaviour) + self.value_loss(steps, steps.old_value),
+            "loss/after": policy_loss + value_loss,
+            "loss/policy": policy_loss,
+            "loss/value": value_loss,
+            "critic/explained_variance": 1 - unexplained / (steps.value_target.var(correction=0) + 1e-8),
+        }

@@ -1,0 +1,140 @@
+"""What learners share that improve a stochastic policy on its own latest rollout."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import torch
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from simreal.errors import SimrealError
+from simreal.experience.step_sequence import StepSequence
+from simreal.interface.actor import Input, join
+from simreal.interface.mirror import find_reflection
+from simreal.interface.observer import Observer, Tensors
+from simreal.learners.base import Learner, LearnerConfig
+from simreal.learners.schedules import adapt_to_kl, linear
+from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
+from simreal.networks.exploration import CategoricalExploration, GaussianExploration
+from simreal.networks.layers import Activation
+from simreal.networks.network import Architecture
+from simreal.networks.policy import Policy
+from simreal.networks.recurrent import Recurrence
+from simreal.settings import Fraction
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+Layers = Annotated[list[Width], Field(max_length=16)]
+Inputs = Annotated[list[Input], Field(min_length=1), AfterValidator(lambda names: list(dict.fromkeys(names)))]
+
+
+class OnPolicyConfig(LearnerConfig):
+    minibatches: PositiveInt = 8
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    lr: PositiveFloat = 1e-3
+    lr_schedule: Literal["constant", "linear", "adaptive"] = "linear"
+    target_kl: PositiveFloat = 0.02
+    final_share: Fraction = 0.05
+    """Where a linear schedule ends, as a share of its start."""
+    max_grad_norm: PositiveFloat = 1.0
+    hidden: Layers = Field(default=[64, 64])
+    activation: Activation = "relu"
+    recurrent: Recurrence = "none"
+    recurrent_size: Width = 32
+    actor_sees: Inputs = Field(default=["observation"])
+    initial_std: PositiveFloat = 0.5
+    state_dependent_std: bool = False
+    symmetric: bool = False
+    """Make the actor obey the task's left-right symmetry."""
+    normalize_observations: bool = True
+
+    @property
+    def has_memory(self) -> bool:
+        return self.recurrent != "none"
+
+    def check_worlds(self, worlds: int) -> None:
+        if self.has_memory and worlds < self.minibatches * self.fewest_worlds:
+            raise SimrealError(
+                f"worlds={worlds} is too few for algo.minibatches={self.minibatches}, because a recurrent network "
+                f"learns from whole worlds. Use at least {self.minibatches * self.fewest_worlds}, or fewer minibatches."
+            )
+
+
+class OnPolicy(Learner):
+    config: OnPolicyConfig
+    policy: Policy
+    steps: StepSequence
+    """The rollout, with what the update needs."""
+    behaviour: ActionStatistics
+    """Of the policy as it acted."""
+
+    def __init__(self, config: OnPolicyConfig, view: Tensors, observer: Observer, seed: int) -> None:
+        super().__init__(seed, config.lr)
+        self.config, self.outputs = config, observer.interface.outputs
+        self.policy = self.modules["policy"] = self.new_policy(view, observer)
+
+    def new_policy(self, view: Tensors, observer: Observer) -> Policy:
+        config, outputs = self.config, self.outputs
+        return Policy(
+            widths(view, config.actor_sees, "actor_sees"),
+            Architecture(config.hidden, config.activation, config.recurrent, config.recurrent_size),
+            CategoricalExploration(outputs.choices)
+            if outputs.choices
+            else GaussianExploration(len(outputs.names), config.initial_std, config.state_dependent_std),
+            self.generator,
+            find_reflection(observer) if config.symmetric else None,
+        )
+
+    def optimize(self, **networks: nn.Module) -> None:
+        """Give each of `networks` an optimizer, all at the one scheduled rate."""
+        # Adam without momentum is RMSprop, less the tenfold first steps that can freeze a policy for good.
+        betas = (0.9, 0.999) if self.config.optimizer == "adam" else (0.0, 0.99)
+        for name, network in networks.items():
+            self.optimizers[name] = torch.optim.Adam(network.parameters(), self.lr, betas, eps=1e-5, fused=True)
+
+    def act(self, view: Tensors) -> Tensors:
+        action, memory = self.policy.sample(view, self.generator)
+        return {"action": action, "next_memory": memory}
+
+    def batches(self, epochs: int = 1) -> Iterator[StepSequence]:
+        """Shuffled steps; for a network with memory, shuffled worlds, each with its time whole."""
+        config, steps, together = self.config, self.steps, self.config.fewest_worlds
+        for _ in range(epochs):
+            if config.minibatches == 1:
+                yield steps
+            elif config.has_memory:
+                yield from steps.world_batches(config.minibatches, self.generator, together)
+            else:
+                yield from steps.batches(math.ceil(steps.reward.numel() / config.minibatches), self.generator, together)
+
+    def begin_update(self, progress: float) -> None:
+        if self.config.lr_schedule == "linear":
+            self.lr.fill_(linear(self.config.lr, self.config.final_share, progress))
+
+    @abstractmethod
+    def report(self, after: ActionStatistics) -> dict[str, Tensor]:
+        """The learner's own metrics, given what the updated policy makes of the rollout."""
+
+    @torch.no_grad()
+    def end_update(self) -> dict[str, Tensor]:
+        """Report on the update, and ready the policy for the next rollout."""
+        after = compute_action_statistics(self.steps, self.policy)
+        kl = torch.distributions.kl_divergence(self.behaviour.distribution, after.distribution).mean()
+        metrics = self.report(after)
+        metrics |= {"policy/kl": kl, "policy/entropy": after.entropy.mean(), "schedule/lr": self.lr.clone()}
+        if isinstance(self.policy.exploration, GaussianExploration):
+            metrics["policy/std"] = after.distribution.stddev.mean()
+        if self.config.lr_schedule == "adaptive":
+            self.lr.copy_(adapt_to_kl(self.lr, kl, self.config.target_kl))
+        # Only now: with other statistics than it acted on, the probability ratio would not have started at 1.
+        if self.config.normalize_observations:
+            self.policy.network.normalizer.update(join(self.steps.fields, self.policy.sees))
+        return metrics
+
+
+def widths(view: Tensors, inputs: list[Input], key: str) -> dict[Input, int]:
+    sizes = {name: view[name].shape[1] for name in inputs}
+    if not any(sizes.values()):
+        raise SimrealError(f"algo.{key}=[{', '.join(inputs)}] holds nothing in this task. Add observation.")
+    return sizes

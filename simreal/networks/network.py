@@ -1,0 +1,49 @@
+"""The body of every policy and critic."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from simreal.networks.layers import Activation, mlp
+from simreal.networks.normalizer import Normalizer
+from simreal.networks.recurrent import CELLS, Recurrence
+
+
+class Architecture(NamedTuple):
+    hidden: list[int]
+    activation: Activation
+    recurrent: Recurrence = "none"
+    recurrent_size: int = 0
+
+
+class Network(nn.Module):
+    """A normalizer, perhaps a recurrent cell, and an MLP that reads both the input and the cell.
+
+    It carries its own normalizer, so that it cannot travel without it. Without a cell, its memory has width zero.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, architecture: Architecture, output_gain: float, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        hidden, activation, recurrent, size = architecture
+        self.normalizer = Normalizer(inputs)
+        self.cell = CELLS[recurrent](inputs, size, generator) if recurrent in CELLS else None
+        self.memory_size = self.cell.memory_size if self.cell else 0
+        self.layers = mlp([inputs + (size if self.cell else 0), *hidden, outputs], activation, output_gain, generator)
+
+    def forward(self, inputs: Tensor, memory: Tensor, done: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The output, and the memory after. Each row is one step from its row of `memory`.
+
+        Given `done`, `inputs` is instead a sequence over [time, world], and `memory` is from before its first step.
+        """
+        features = self.normalizer(inputs)
+        if self.cell is not None:
+            memory = self.cell(features, memory, done)
+            features = torch.cat([features, memory[..., : self.cell.size]], -1)
+        elif done is not None:
+            memory = memory.expand(len(done), -1, -1)
+        if features.dim() == 2:
+            return self.layers(features), memory
+        return self.layers(features.flatten(0, 1)).unflatten(0, features.shape[:2]), memory

@@ -1,0 +1,1 @@
+"""Rough ground, for tasks and for twins."""
