@@ -111,6 +111,20 @@ def ppo(updates=3):
     return race({"simreal": ours, "stable-baselines3": theirs}, rounds=5)
 
 
+def svpg(task, worlds, recurrent="none", updates=20):
+    """16 particles against one A2C, in as many worlds, with equal networks and rollouts. Collection is included."""
+
+    def training(algo):
+        settings = {"horizon": 8, "minibatches": 1, "hidden": [64, 64], "symmetric": False, "recurrent": recurrent}
+        setup = resolve(task, algo | settings)
+        environment = setup.environment(worlds, seed=0, training=True)
+        learner = setup.learner(environment)
+        trainer = Trainer(Path(), Collector(environment, 0, learner.policy.memory_size), learner, setup.algo.horizon)
+        return lambda: len([trainer.iterate(0.0) for _ in range(updates)]) * worlds * setup.algo.horizon
+
+    return race({"a2c": training({"name": "a2c"}), "svpg": training({"name": "svpg", "particles": 16})}, rounds=7)
+
+
 def start_up():
     def seconds(*command):
         times = []
@@ -143,6 +157,9 @@ if __name__ == "__main__":
     cells = {
         **{f"go1_stepping_{worlds}": partial(go1_stepping, worlds) for worlds in (256, 512, 2048)},
         **{f"cheetah_stepping_{worlds}": partial(cheetah_stepping, worlds) for worlds in (256, 1024)},
+        "svpg_pendulum": partial(svpg, "pendulum", 384),
+        "svpg_pendulum_gru": partial(svpg, "pendulum", 384, "gru"),
+        "svpg_cheetah": partial(svpg, "half_cheetah", 256),
         **{each.__name__: each for each in (ppo, start_up, controller)},
     }
     for name in sys.argv[1:] or cells:

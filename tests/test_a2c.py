@@ -28,9 +28,7 @@ def test_an_update_is_one_pass_of_rmsprop():
     learner, collector = learner_on("pendulum", 8, "a2c", minibatches=4)
     iterate(learner, collector)
     (optimizer,) = learner.optimizers.values()
-    assert optimizer.defaults["betas"] == (0, 0.99) and {int(each["step"]) for each in optimizer.state.values()} == {
-        4
-    }
+    assert optimizer.defaults["betas"] == (0, 0.99) and {int(each["step"]) for each in optimizer.state.values()} == {4}
 
 
 def test_a_mean_action_past_its_limit_is_drawn_back():

@@ -75,8 +75,12 @@ def test_a_student_with_one_encoder_matches_its_teacher_and_runs_on_a_twin(lift,
 def test_a_student_learns_choices_from_a_teacher_with_memory():
     feedback = {"recurrent": "gru", "actor_sees": ["observation", "previous_action", "previous_reward"]}
     task = toy("Matching", actions="discrete")
-    teacher = simreal.train(task, algo=feedback | {"horizon": 4, "minibatches": 1, "lr": 2e-3}, worlds=64, steps=12_000, quiet=True)
-    student = simreal.train(task, algo=student_of(teacher, recurrent="none", horizon=4), worlds=32, steps=4000, quiet=True)
+    teacher = simreal.train(
+        task, algo=feedback | {"horizon": 4, "minibatches": 1, "lr": 2e-3}, worlds=64, steps=12_000, quiet=True
+    )
+    student = simreal.train(
+        task, algo=student_of(teacher, recurrent="none", horizon=4), worlds=32, steps=4000, quiet=True
+    )
     assert [simreal.evaluate(run)["success_rate"] for run in (teacher, student)] == [1, 1]
 
 

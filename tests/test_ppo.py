@@ -112,9 +112,11 @@ def test_schedules():
     assert (metrics["schedule/lr"], metrics["schedule/clip"]) == pytest.approx((2.5e-4, 0.05))
     rates = [adapt_to_kl(torch.tensor(3e-3), torch.tensor(kl), 0.01).item() for kl in (0.03, 0.01, 0.004)]
     assert rates == pytest.approx([2e-3, 3e-3, 4.5e-3])
-    learner, collector = learner_on("pendulum", lr_schedule="adaptive", target_kl=1e-9)
-    iterate(learner, collector)
-    assert learner.optimizers["policy"].param_groups[0]["lr"].item() == pytest.approx(1e-3 / 1.5)
+    learner, collector = learner_on("pendulum", lr_schedule="adaptive", target_kl=1e-9, critic_lr=3e-3)
+    for _ in range(2):
+        iterate(learner, collector)
+    rates = [optimizer.param_groups[0]["lr"].item() for optimizer in learner.optimizers.values()]
+    assert rates == pytest.approx([1e-3 / 1.5, 2e-3])
 
 
 def test_gradients_are_clipped_with_the_exploration_scale_among_them():

@@ -121,7 +121,11 @@ def two_peaks(**more):
         "horizon": 4,
     }
     return simreal.train(
-        toy("TwoPeaks"), algo=algo | {"lr": 0.01, "temperature": 0.1} | more, worlds=64, steps=25_000, quiet=True
+        toy("TwoPeaks"),
+        algo=algo | {"lr": 0.02, "temperature": 1, "prior_weight": 0} | more,
+        worlds=64,
+        steps=15_000,
+        quiet=True,
     )
 
 

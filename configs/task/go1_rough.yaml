@@ -41,6 +41,10 @@ twin:
   goal: {crossing_speed: [0.5, 0.9]}
 tuned:
   ppo:
-    steps: 4_000_000
+    steps: 4_200_000
     worlds: 256
     algo: {horizon: 16, minibatches: 4, gamma: 0.96, lam: 0.9, lr: 8e-4, final_share: 0.2, entropy_weight: 0.004, hidden: [128, 128], initial_std: 0.2, symmetric: true}
+  distill:
+    steps: 1_200_000
+    worlds: 256
+    algo: {lr: 2e-3, hidden: [128, 128], recurrent_size: 64, initial_std: 0.1}

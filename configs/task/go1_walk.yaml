@@ -38,3 +38,7 @@ tuned:
     steps: 1_400_000
     worlds: 256
     algo: {horizon: 8, minibatches: 4, gamma: 0.93, lam: 0.9, lr: 1.2e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}
+  distill:
+    steps: 600_000
+    worlds: 256
+    algo: {lr: 2e-3, hidden: [128, 128], recurrent_size: 64, initial_std: 0.1}

@@ -12,3 +12,7 @@ tuned:
     steps: 3_000_000
     worlds: 256
     algo: {gamma: 0.97, lam: 0.9, hidden: [128, 128]}
+  a2c:
+    steps: 4_000_000
+    worlds: 256
+    algo: {horizon: 16, minibatches: 8, gamma: 0.97, lam: 0.9, value_target: gae, optimizer: adam, lr: 2e-4, critic_lr: 2e-3, final_share: 0.3, entropy_weight: 0, hidden: [128, 128]}

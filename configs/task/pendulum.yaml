@@ -5,6 +5,7 @@ task:
   dt: 0.02
   seconds: 12
   observation: [angle.pendulum, joint_vel, last_action]
+  mirror: {negate: [pendulum]}
   pendulum: pendulum
   spread_starts: 0.7
   reward: {height: 0.1, energy: 1.0, balance: 1.0, off_centre: 0.0, near_limit: 0.0, effort: -0.01, action_change: -0.02}
@@ -20,14 +21,19 @@ tuned:
     steps: 1_200_000
     worlds: 384
     task: {training_seconds: 6}
-    algo: {horizon: 16, minibatches: 4, gamma: 0.96, lam: 0.85, lr: 5e-3, initial_std: 0.8, entropy_weight: 0.01, bound_weight: 0.1}
+    algo: {horizon: 16, minibatches: 4, gamma: 0.98, lam: 0.9, lr: 5e-3, initial_std: 0.8, entropy_weight: 0.01, bound_weight: 0.1}
   a2c:
     steps: 1_200_000
     worlds: 256
     task: {training_seconds: 6}
-    algo: {gamma: 0.96, lam: 0.8, final_share: 0.2, initial_std: 0.8, entropy_weight: 0.01}
+    algo: {gamma: 0.985, lam: 0.9, lr: 3e-3, critic_lr: 6e-3, final_share: 0.1, initial_std: 0.8, entropy_weight: 0.003, symmetric: true}
   svpg:
-    steps: 2_000_000
+    steps: 1_800_000
     worlds: 384
     task: {training_seconds: 6}
-    algo: {gamma: 0.96, lam: 0.8, lr: 4e-3, final_share: 0.2, initial_std: 0.8, entropy_weight: 0.01}
+    algo: {gamma: 0.985, lam: 0.9, lr: 3e-3, critic_lr: 6e-3, final_share: 0.1, initial_std: 0.8, entropy_weight: 0.003, initial_spread: 0.05}
+  distill:
+    steps: 800_000
+    worlds: 256
+    task: {training_seconds: 6}
+    algo: {lr: 5e-3}

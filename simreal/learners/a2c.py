@@ -17,7 +17,6 @@ class A2CConfig(ActorCriticConfig):
     horizon: PositiveInt = 8
     minibatches: PositiveInt = 1
     optimizer: Literal["adam", "rmsprop"] = "rmsprop"
-    lr: PositiveFloat = 2e-3
     value_target: Literal["gae", "return"] = "return"
     entropy_weight: NonNegativeFloat = 1e-3
     bound_weight: NonNegativeFloat = 0.1
@@ -30,7 +29,7 @@ class A2C(ActorCritic):
 
     def __init__(self, config: A2CConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
-        self.optimize(joint=self.modules)
+        self.optimize("joint", self.policy, self.critic)
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
         return -(steps.advantage * statistics.log_prob).mean()

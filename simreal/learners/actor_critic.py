@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from simreal.experience.returns import gae
@@ -27,6 +27,8 @@ class ActorCriticConfig(OnPolicyConfig):
     entropy_weight: NonNegativeFloat = 0.0
     bound_weight: NonNegativeFloat = 0.0
     """Of a penalty on mean actions past their limits. Out there every sample acts alike, and learning stalls."""
+    critic_lr: PositiveFloat | None = None
+    """By default, `lr`. It follows the same schedule."""
     critic_hidden: Layers | None = None
     critic_recurrent: Recurrence | None = None
     critic_sees: Inputs = Field(default=["observation", "privileged"])
@@ -59,8 +61,11 @@ class ActorCritic(OnPolicy):
         config = self.config
         hidden, recurrent = config.critic_hidden or config.hidden, config.critic_recurrent or config.recurrent
         architecture = Architecture(hidden, config.activation, recurrent, config.recurrent_size)
-        inputs = sum(widths(view, config.critic_sees, "critic_sees").values())
-        return Network(inputs, 1, architecture, 0.1, self.generator)
+        return Network(widths(view, config.critic_sees, "critic_sees"), 1, architecture, 0.1, self.generator)
+
+    def pace(self, network: nn.Module) -> float:
+        critic_lr = self.config.critic_lr
+        return critic_lr / self.config.lr if critic_lr and network is self.critic else 1.0
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:

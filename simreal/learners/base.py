@@ -68,7 +68,6 @@ class Learner(ABC):
         self.lr.copy_(state["lr"])
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
-            optimizer.param_groups[0]["lr"] = self.lr
         self.carried = {name: state["carried"][name] for name in self.carried}
         self.generator.set_state(state["rng"])
 

@@ -15,7 +15,7 @@ def descend(
     max_grad_norm: float,
 ) -> Tensor:
     """One clipped step per batch. Returns the mean norm of the gradient before clipping."""
-    parameters, norms = optimizer.param_groups[0]["params"], []
+    parameters, norms = [each for group in optimizer.param_groups for each in group["params"]], []
     for batch in batches:
         for parameter in parameters:
             parameter.grad = None

@@ -21,6 +21,8 @@ from simreal.networks.recurrent import Recurrence, carry_over
 class DistillConfig(OnPolicyConfig):
     teacher: Path | None = None
     """A run, most often one of `algo=teacher`."""
+    horizon: PositiveInt = 16
+    minibatches: PositiveInt = 4
     epochs: PositiveInt = 2
     lr: PositiveFloat = 3e-3
     recurrent: Recurrence = "gru"
@@ -42,7 +44,7 @@ class Distill(OnPolicy):
     def __init__(self, config: DistillConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
         self.worlds = len(view["observation"])
-        self.optimize(policy=self.policy)
+        self.optimize("policy", self.policy)
 
     def learn_from(self, teacher: Policy) -> None:
         self.teacher = teacher

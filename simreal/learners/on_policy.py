@@ -86,12 +86,18 @@ class OnPolicy(Learner):
             find_reflection(observer) if config.symmetric else None,
         )
 
-    def optimize(self, **networks: nn.Module) -> None:
-        """Give each of `networks` an optimizer, all at the one scheduled rate."""
+    def optimize(self, name: str, *networks: nn.Module) -> None:
+        """Give `networks` one optimizer."""
+        groups = [
+            {"params": list(each.parameters()), "lr": self.lr.clone(), "pace": self.pace(each)} for each in networks
+        ]
         # Adam without momentum is RMSprop, less the tenfold first steps that can freeze a policy for good.
         betas = (0.9, 0.999) if self.config.optimizer == "adam" else (0.0, 0.99)
-        for name, network in networks.items():
-            self.optimizers[name] = torch.optim.Adam(network.parameters(), self.lr, betas, eps=1e-5, fused=True)
+        self.optimizers[name] = torch.optim.Adam(groups, betas=betas, eps=1e-5, fused=True)
+
+    def pace(self, network: nn.Module) -> float:
+        """Its rate, as a multiple of the scheduled one."""
+        return 1.0
 
     def act(self, view: Tensors) -> Tensors:
         action, memory = self.policy.sample(view, self.generator)
@@ -111,6 +117,9 @@ class OnPolicy(Learner):
     def begin_update(self, progress: float) -> None:
         if self.config.lr_schedule == "linear":
             self.lr.fill_(linear(self.config.lr, self.config.final_share, progress))
+        for optimizer in self.optimizers.values():
+            for group in optimizer.param_groups:
+                group["lr"].copy_(self.lr * group["pace"])
 
     @abstractmethod
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:

@@ -47,9 +47,11 @@ class PPO(ActorCritic):
     def __init__(self, config: PPOConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
         self.clip = config.clip
-        self.optimize(
-            **{"joint": self.modules} if config.form == "joint" else {"policy": self.policy, "critic": self.critic}
-        )
+        if config.form == "joint":
+            self.optimize("joint", self.policy, self.critic)
+        else:
+            self.optimize("policy", self.policy)
+            self.optimize("critic", self.critic)
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
         return clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), steps.advantage, self.clip)

@@ -29,7 +29,6 @@ class SVPGConfig(ActorCriticConfig):
     horizon: PositiveInt = 8
     minibatches: PositiveInt = 1
     optimizer: Literal["adam", "rmsprop"] = "rmsprop"
-    lr: PositiveFloat = 2e-3
     value_target: Literal["gae", "return"] = "return"
     entropy_weight: NonNegativeFloat = 1e-3
     bound_weight: NonNegativeFloat = 0.1
@@ -64,7 +63,8 @@ class SVPG(ActorCritic):
         super().__init__(config, view, observer, seed)
         self.prior = self.modules["prior"] = deepcopy(self.policy).requires_grad_(False)
         self.carried["prior"] = torch.zeros(len(view["observation"]), self.prior.memory_size)
-        self.optimize(policy=self.policy, critic=self.critic)
+        self.optimize("policy", self.policy)
+        self.optimize("critic", self.critic)
 
     def new_policy(self, view: Tensors, observer: Observer) -> Policy:
         draw, spread = super().new_policy, self.config.initial_spread

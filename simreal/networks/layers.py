@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import pairwise
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,20 +29,33 @@ class Linear(nn.Linear):
         nn.init.uniform_(self.bias, -bias_spread, bias_spread, generator=generator)
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        if weight.dim() == 2:
-            return nn.functional.linear(input, weight, self.bias)
-        by_member = input.reshape(-1, len(weight), self.in_features).transpose(0, 1)
-        output = torch.baddbmm(self.bias[:, None], by_member, weight.mT)
-        return output.transpose(0, 1).reshape(*input.shape[:-1], self.out_features)
+        return _through([self], input)
 
 
-def mlp(sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator) -> nn.Sequential:
+class MLP(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return _through(list(self), input)
+
+
+def _through(layers: list[nn.Module], rows: Tensor) -> Tensor:
+    """The first layer is linear. A stack sorts its rows by member once, for all layers."""
+    first = cast(Linear, layers[0]).weight
+    if first.dim() == 2:
+        for layer in layers:
+            rows = nn.functional.linear(rows, layer.weight, layer.bias) if isinstance(layer, Linear) else layer(rows)
+        return rows
+    values = rows.reshape(-1, len(first), rows.shape[-1]).transpose(0, 1)
+    for layer in layers:
+        values = layer.bias[:, None].baddbmm(values, layer.weight.mT) if isinstance(layer, Linear) else layer(values)
+    return values.transpose(0, 1).reshape(*rows.shape[:-1], -1)
+
+
+def mlp(sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator) -> MLP:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
         # With no bias, a ReLU has no gradient at a constant input, which the normalizer turns into zero.
         layers += [Linear(inputs, outputs, 1.0, inputs**-0.5, generator), _ACTIVATIONS[activation]()]
-    return nn.Sequential(*layers, Linear(sizes[-2], sizes[-1], output_gain, 0.0, generator))
+    return MLP(*layers, Linear(sizes[-2], sizes[-1], output_gain, 0.0, generator))
 
 
 def stack(members: Sequence[ModuleT]) -> ModuleT:

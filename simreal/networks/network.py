@@ -5,9 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from simreal.interface.actor import Input
 from simreal.networks.layers import Activation, mlp
 from simreal.networks.normalizer import Normalizer
 from simreal.networks.recurrent import CELLS, Recurrence
+
+# A robot's domain can have hundreds of numbers. At full scale they drown its sensors, and it never learns to walk.
+_DOMAIN_COUNTS_AS = 8
 
 
 class Architecture(NamedTuple):
@@ -24,11 +28,17 @@ class Network(nn.Module):
     """
 
     def __init__(
-        self, inputs: int, outputs: int, architecture: Architecture, output_gain: float, generator: torch.Generator
+        self,
+        parts: dict[Input, int],
+        outputs: int,
+        architecture: Architecture,
+        output_gain: float,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
         hidden, activation, recurrent, size = architecture
-        self.normalizer = Normalizer(inputs)
+        inputs = sum(parts.values())
+        self.normalizer = Normalizer(inputs, torch.cat([_emphasis(*part) for part in parts.items()]))
         self.cell = CELLS[recurrent](inputs, size, generator) if recurrent in CELLS else None
         self.memory_size = self.cell.memory_size if self.cell else 0
         self.layers = mlp([inputs + (size if self.cell else 0), *hidden, outputs], activation, output_gain, generator)
@@ -47,3 +57,8 @@ class Network(nn.Module):
         if features.dim() == 2:
             return self.layers(features), memory
         return self.layers(features.flatten(0, 1)).unflatten(0, features.shape[:2]), memory
+
+
+def _emphasis(name: Input, width: int) -> Tensor:
+    crowded = name == "domain" and width > _DOMAIN_COUNTS_AS
+    return torch.full((width,), (_DOMAIN_COUNTS_AS / width) ** 0.5 if crowded else 1.0)

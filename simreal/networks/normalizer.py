@@ -8,22 +8,27 @@ MIN_STD = 1e-4
 
 
 class Normalizer(nn.Module):
-    """Standardizes by the mean and variance of all that `update` has seen. Until then it only clips."""
+    """Standardizes by the mean and variance of all that `update` has seen. Until then it only clips.
+
+    `emphasis` is the deviation that each number is brought to.
+    """
 
     count: Tensor
     mean: Tensor
     variance: Tensor
     shift: Tensor
     gain: Tensor
+    emphasis: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, emphasis: Tensor | None = None) -> None:
         super().__init__()
         # The moments are float64, or small batches would stop moving them late in a run.
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(size))
-        self.register_buffer("gain", torch.ones(size))
+        self.register_buffer("emphasis", torch.ones(size) if emphasis is None else emphasis, persistent=False)
+        self.register_buffer("gain", self.emphasis.clone())
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.shift) * self.gain).clamp(-CLIP, CLIP)
@@ -39,7 +44,7 @@ class Normalizer(nn.Module):
         self.variance += share * (variance - self.variance + (1 - share) * difference.square())
         self.mean += share * difference
         self.shift.copy_(self.mean)
-        self.gain.copy_(1 / self.variance.sqrt().clamp(min=MIN_STD))
+        self.gain.copy_(self.emphasis / self.variance.sqrt().clamp(min=MIN_STD))
 
 
 class RewardNormalizer(nn.Module):

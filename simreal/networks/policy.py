@@ -32,7 +32,7 @@ class Policy(Actor):
         reflection: Reflection | None = None,
     ) -> None:
         super().__init__()
-        self.network = Network(sum(inputs.values()), exploration.inputs, architecture, 0.01, generator)
+        self.network = Network(inputs, exploration.inputs, architecture, 0.01, generator)
         self.exploration = exploration
         self.sees, self.memory_size = tuple(inputs), self.network.memory_size * (2 if reflection else 1)
         self.register_buffer("mirror_input", reflection and reflection.of_inputs(self.sees))

@@ -2,15 +2,15 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 MIN_BANDWIDTH = 1e-8  # for one particle, or identical ones
 
 
 def squared_distances(particles: Tensor) -> Tensor:
-    # The quicker form, by a matrix product, cancels to noise when particles are close.
-    return torch.cdist(particles, particles, compute_mode="donot_use_mm_for_euclid_dist").square()
+    centred = particles - particles.mean(0)  # or the differences of close particles would cancel to noise
+    products = centred @ centred.T
+    return (products.diagonal()[:, None] + products.diagonal() - 2 * products).clamp(min=0)
 
 
 def rbf_kernel(particles: Tensor) -> tuple[Tensor, Tensor]:
