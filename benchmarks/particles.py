@@ -7,6 +7,7 @@ nominal pendulum. It has found a way up if it succeeds that way in at least 9 of
 import shutil
 import sys
 from functools import partial
+from statistics import fmean
 
 from common import RESULTS, cell
 
@@ -35,14 +36,14 @@ def measure(repulsion, seed):
     def particles_that_go(way):
         return int(((succeeded & way).view(EPISODES, -1).float().mean(0) >= 0.9).sum())
 
-    first, *_, last = read_metrics(run)
+    rows = read_metrics(run)
     return {
         "one way": particles_that_go(angle > 0),
         "the other way": particles_that_go(angle < 0),
         "either way": particles_that_go(succeeded),
-        "distance at first": first["particles/distance"],
-        "distance at last": last["particles/distance"],
-        "disagreement": last["particles/disagreement"],
+        "distance at first": rows[0]["particles/distance"],
+        "distance at last": rows[-1]["particles/distance"],
+        "disagreement": fmean(row["particles/disagreement"] for row in rows[-len(rows) // 4 :]),
     }
 
 

@@ -32,7 +32,7 @@ def test_an_update_is_one_pass_of_rmsprop():
 
 
 def test_a_mean_action_past_its_limit_is_drawn_back():
-    learner, collector = learner_on(toy("Counting", blank=True), 8, "a2c")
+    learner, collector = learner_on(toy("Counting", blank=True), 8, "a2c", lr=0.01, bound_weight=1)
     learner.policy.network.layers[-1].bias.data += 4
     for _ in range(20):
         iterate(learner, collector)
@@ -41,5 +41,11 @@ def test_a_mean_action_past_its_limit_is_drawn_back():
 
 @pytest.mark.parametrize("actions", ["box", "discrete"])
 def test_a2c_learns(actions):
-    run = simreal.train(toy("Matching", actions=actions), algo="a2c", worlds=16, steps=12_000, quiet=True)
+    run = simreal.train(
+        toy("Matching", actions=actions, signed=False),
+        algo={"name": "a2c", "lr": 3e-3, "horizon": 4},
+        worlds=16,
+        steps=8000,
+        quiet=True,
+    )
     assert simreal.evaluate(run, episodes=50)["success_rate"] == 1

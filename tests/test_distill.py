@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, learned_state, same
+from helpers import TINY, learned_state, learner_on, same
 from toys import toy
 
 import simreal
@@ -72,7 +72,7 @@ def test_a_student_with_one_encoder_matches_its_teacher_and_runs_on_a_twin(lift,
     assert simreal.deploy(simreal.export(student), robot="twin", episodes=1)["episodes"] == 1
 
 
-def test_a_student_learns_choices_from_a_teacher_with_memory():
+def test_a_student_learns_choices():
     feedback = {"recurrent": "gru", "actor_sees": ["observation", "previous_action", "previous_reward"]}
     task = toy("Matching", actions="discrete")
     teacher = simreal.train(
@@ -82,6 +82,16 @@ def test_a_student_learns_choices_from_a_teacher_with_memory():
         task, algo=student_of(teacher, recurrent="none", horizon=4), worlds=32, steps=4000, quiet=True
     )
     assert [simreal.evaluate(run)["success_rate"] for run in (teacher, student)] == [1, 1]
+
+
+def test_a_teacher_s_memory_lasts_from_one_rollout_to_the_next():
+    (student, collector), (teacher, _) = learner_on("pendulum", 4, "distill"), learner_on("pendulum", recurrent="lstm")
+    student.learn_from(teacher.policy)
+    steps, _ = collector.collect(student.act, 8)
+    advice, _ = teacher.policy.follow(steps, torch.zeros(4, teacher.policy.memory_size))
+    for half in (slice(0, 4), slice(4, 8)):
+        student.observe(steps[half])
+        assert torch.allclose(student.steps.action, advice.mean[half], atol=1e-7)
 
 
 def test_a_student_s_run_keeps_its_teacher_and_ppo_can_go_on_from_it(lift, teacher):
@@ -107,7 +117,7 @@ def test_a_teacher_that_does_not_fit_is_refused_before_there_is_a_run(lift, teac
     for arguments, message in [
         ({"algo": "distill"}, "needs a teacher"),
         ({"algo": student_of("nowhere")}, "nowhere does not exist"),
-        ({"algo": student_of(furuta_run)}, "has task.observation="),
+        ({"algo": student_of(furuta_run)}, "learned task=furuta, on another model"),
         ({"algo": student_of(teacher), "task": {"name": lift, "history": 2}}, "task.history=1, and the student 2"),
         ({"algo": student_of(teacher), "randomization": {"mass": {"range": [1, 2]}}}, "differs .* at 'mass'"),
         ({"algo": student_of(teacher, actor_sees=["privileged"])}, "Take privileged out"),

@@ -105,7 +105,7 @@ def test_a_symmetric_policy_with_memory_mirrors_whole_sequences():
 )
 def test_only_a_policy_with_memory_learns_to_recall(algo, cell):
     settings = {"name": algo, "recurrent": cell, "recurrent_size": 8, "hidden": [16], "horizon": 8, "lr": 5e-3}
-    settings |= {"ppo": {"minibatches": 2, "epochs": 2}, "a2c": {}, "svpg": {"particles": 2}}[algo]
+    settings |= {"ppo": {"minibatches": 2, "epochs": 2}, "a2c": {}, "svpg": {"particles": 2, "lr": 0.02}}[algo]
     run = simreal.train(toy("Recall"), algo=settings, worlds=32, steps=12_000, quiet=True)
     success = simreal.evaluate(run, episodes=100)["success_rate"]
     assert success < 0.65 if cell == "none" else success == 1

@@ -87,12 +87,14 @@ def test_normalized_rewards_do_not_depend_on_their_unit():
     assert torch.allclose(small, large, atol=1e-5)
 
 
-@pytest.mark.parametrize("more", [{}, {"form": "critic_first"}, {"value_target": "return"}, {"recurrent": "gru"}])
+@pytest.mark.parametrize(
+    "more", [{}, {"form": "critic_first"}, {"value_target": "return"}, {"recurrent": "gru", "recurrent_size": 4}]
+)
 def test_the_value_of_endless_reward_ignores_the_time_limit(more):
     settings = {"gamma": 0.9, "horizon": 10, "lr": 0.02, "minibatches": 2, "normalize_rewards": False}
     learner, collector = learner_on(toy("Counting", blank=True), 2, **settings | more)
-    for index in range(80):
-        iterate(learner, collector, index / 80)
+    for index in range(updates := 80 + 50 * ("recurrent" in more)):
+        iterate(learner, collector, index / updates)
     assert learner.value(learner.steps).flatten().tolist() == pytest.approx([10] * 20, abs=0.15)
 
 

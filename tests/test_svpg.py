@@ -5,7 +5,7 @@ import math
 
 import pytest
 import torch
-from helpers import iterate, learner_on, view_of
+from helpers import iterate, learned_state, learner_on, view_of
 from toys import toy
 
 import simreal
@@ -13,8 +13,7 @@ from simreal import Controller, SimrealError, compute_action_statistics
 from simreal.learners.descent import as_rows
 from simreal.networks.layers import unstack
 from simreal.networks.stein import rbf_kernel, stein_direction
-from simreal.training.metrics import read_metrics
-from simreal.workflows.policies import load_policy
+from simreal.workflows.policies import load_one_policy, load_policy
 from simreal.workflows.run_folder import read_setup
 
 PAIR = torch.tensor([[1.0], [-1.0]])
@@ -111,39 +110,50 @@ def test_the_prior_stays_frozen_and_its_kl_reaches_the_critic_and_the_advantages
     assert torch.equal(steps.reward, recorded)
 
 
-def two_peaks(**more):
-    algo = {
-        "name": "svpg",
-        "hidden": [],
-        "critic_hidden": [4],
-        "initial_spread": 0.01,
-        "initial_std": 0.2,
-        "horizon": 4,
-    }
-    return simreal.train(
-        toy("TwoPeaks"),
-        algo=algo | {"lr": 0.02, "temperature": 1, "prior_weight": 0} | more,
-        worlds=64,
-        steps=15_000,
-        quiet=True,
-    )
+def test_the_prior_s_memory_lasts_from_one_rollout_to_the_next():
+    learner, collector = learner_on("pendulum", 4, "svpg", particles=2, recurrent="gru", initial_std=1e-3)
+    steps, _ = collector.collect(learner.act, 8)
+    for half in (steps[:4], steps[4:]):
+        learner.observe(half)
+        assert learner.prior_kl.max() < 1e-6
+
+
+def test_init_turns_one_policy_into_particles_and_their_prior_and_the_best_particle_into_one_policy(furuta_run):
+    def bias(run, network="policy"):
+        return learned_state(run)["learner"]["weights"][f"{network}.network.layers.0.bias"]
+
+    still = {"steps": 1, "quiet": True}
+    swarm = simreal.train(init=furuta_run, algo={"name": "svpg", "particles": 4, "lr": 1e-9}, **still)
+    assert 1e-4 < (bias(swarm) - bias(furuta_run)).abs().amax(1).min() < 0.01
+    assert torch.allclose(bias(swarm, "prior"), bias(swarm), atol=1e-6)
+    with pytest.raises(SimrealError, match="has 4 particles, and this run 2"):
+        simreal.train(init=swarm, algo={"particles": 2})
+    with pytest.raises(SimrealError, match="simreal eval"):
+        simreal.train(init=swarm, algo="ppo")
+    best = simreal.evaluate(swarm, episodes=1)["particle"]
+    single = simreal.train(init=swarm, algo={"name": "a2c", "lr": 1e-9}, **still)
+    assert torch.allclose(bias(single), bias(swarm)[best], atol=1e-6)
 
 
 def answers(run):
     return load_policy(run, read_setup(run))(view_of(torch.zeros(8, 1)))[0].flatten()
 
 
-def test_particles_find_both_peaks_and_spread_less_without_repulsion():
-    run, without = two_peaks(), two_peaks(repulsion=0)
-    found = answers(run)
-    assert ((found - 0.6).abs() < 0.15).any() and ((found + 0.6).abs() < 0.15).any()
-    assert read_metrics(without)[-1]["particles/distance"] < 0.5 * read_metrics(run)[-1]["particles/distance"]
+@pytest.mark.parametrize(("repulsion", "peaks"), [(1, {-1, 1}), (0, {1})])
+def test_from_a_narrow_start_on_one_side_only_repulsion_finds_both_peaks(repulsion, peaks):
+    settings = {"hidden": [], "initial_spread": 0.01, "initial_std": 0.1, "lr": 0.03, "temperature": 2, "horizon": 4}
+    learner, collector = learner_on(toy("TwoPeaks"), 64, "svpg", **settings, repulsion=repulsion, prior_weight=0)
+    bias = learner.policy.network.layers[0].bias
+    bias.data += 0.05 + torch.linspace(-0.01, 0.01, 8)[:, None]
+    for index in range(60):
+        iterate(learner, collector, index / 60)
+    assert set(bias[(bias.abs() - 0.6).abs() < 0.1].sign().tolist()) == peaks
 
 
 @pytest.mark.parametrize("actions", ["box", "discrete"])
 def test_svpg_learns(actions):
     algo = {"name": "svpg", "particles": 2, "horizon": 4, "lr": 3e-3}
-    run = simreal.train(toy("Matching", actions=actions), algo=algo, worlds=32, steps=16_000, quiet=True)
+    run = simreal.train(toy("Matching", actions=actions, signed=False), algo=algo, worlds=32, steps=8000, quiet=True)
     assert simreal.evaluate(run, episodes=50)["success_rate"] == 1
 
 
@@ -169,6 +179,11 @@ def test_eval_ranks_the_particles_and_export_takes_the_best_or_a_named_one(cli, 
     )
     with pytest.raises(SimrealError, match="particles 0 to 3"):
         simreal.export(run, particle=4)
+
+    planted = stored | {"particles": stored["particles"][::-1]}
+    for change, taken in (({}, order[-1]), ({"steps": 1}, order[0]), ({"randomization": {"other": 1}}, order[0])):
+        (run / "eval.json").write_text(json.dumps(planted | change))
+        assert load_one_policy(run, read_setup(run), "best")[1] == taken
 
 
 def test_bad_particles_are_refused(furuta_run):

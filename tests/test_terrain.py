@@ -78,15 +78,15 @@ def test_a_robot_stands_on_the_terrain_wherever_training_starts_it():
 
 
 def test_terrain_grows_with_success_and_shrinks_with_failure():
-    environment, task = build("go1_rough", 5, training=True)
-    task.level[:] = torch.tensor([2, 2, 2, 2, 0])
-    task.progress[:] = torch.tensor([[9.0, 10], [5, 10], [1, 10], [9, 10], [0, 10]])
-    end_episodes(environment, [False, False, False, True, True])
-    assert task.level.tolist() == [3, 2, 1, 1, 0]
+    environment, task = build("go1_rough", 6, training=True)
+    task.level[:] = torch.tensor([2, 2, 2, 2, 0, 2])
+    task.progress[:] = torch.tensor([[90.0, 100], [50, 100], [10, 100], [90, 100], [0, 100], [0, 0]])
+    end_episodes(environment, [False, False, False, True, True, False])
+    assert task.level.tolist() == [3, 2, 1, 1, 0, 2]
     assert ((environment.worlds.qpos[:, :2] - task.origins[task.course]).abs() <= FAR).all()
     hold(environment, 3)
     environment.reset_all()  # cut short, which is no verdict
-    assert task.level.tolist() == [3, 2, 1, 1, 0]
+    assert task.level.tolist() == [3, 2, 1, 1, 0, 2]
 
 
 def test_commands_grow_in_the_worlds_that_follow_them_and_are_full_in_evaluation():
@@ -115,6 +115,11 @@ def test_commands_grow_in_the_worlds_that_follow_them_and_are_full_in_evaluation
 def test_impossible_terrain_is_refused(changes, message):
     with pytest.raises(SimrealError, match=message):
         resolve({"name": "go1_rough"} | changes)
+
+
+def test_the_twin_s_course_follows_the_task_s():
+    twin = resolve({"name": "go1_rough", "terrain": {"steps": 0, "slope": 5}, "crossing_speed": [0.4, 0.6]}).twin
+    assert (twin.terrain.sizes, twin.goal.crossing_speed) == ({"bumps": 0.05, "slope": 5}, (0.4, 0.6))
 
 
 def test_twins_meet_each_kind_of_terrain_and_are_scored_on_crossing_it():

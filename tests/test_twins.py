@@ -67,7 +67,7 @@ def test_go1_s_twin_collides_on_every_link(go1_bundle):
     twin.data.qpos[3:7] = [0, 1, 0, 0]
     for _ in range(50):
         twin.write(twin.data.ctrl.copy())
-    assert twin.truth()["true_base"][3:].tolist() == pytest.approx([0.057, -1, 1], abs=0.01)
+    assert twin.truth()["true_base"][-3:].tolist() == pytest.approx([0.057, -1, 1], abs=0.01)
 
 
 @pytest.mark.parametrize("milliseconds", [0, 8, 33])

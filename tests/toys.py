@@ -38,7 +38,8 @@ class Matching(gym.Env):
         {"level": gym.spaces.Box(0, 200, (1,)), "sign": gym.spaces.Discrete(2, start=4)}
     )
 
-    def __init__(self, actions):
+    def __init__(self, actions, signed=True):
+        self.signed = signed
         box = gym.spaces.Box(-3, 5, (1,))
         self.action_space = {
             "box": box,
@@ -49,7 +50,7 @@ class Matching(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         level, sign = self.np_random.choice([-1, 0, 1]), self.np_random.integers(2)
-        self.answer = level * (2 * sign - 1)
+        self.answer = level * (2 * sign - 1) if self.signed else level
         self.shown = {"level": np.array([100 + 0.01 * level], np.float32), "sign": 4 + sign}
         return self.shown, {}
 

@@ -31,20 +31,13 @@ task:
     torque: -1e-4
     action_change: -0.05
 randomization: go1
-twin:
-  seconds: 12
+twin:  # its terrain, speeds and time limit are the task's
   latency: 0.012
   ticks: {"*": 0.0003835}  # 14 bits a turn
   velocity_window: 0.005
   collide_all: true
-  terrain: {bumps: 0.05, slope: 15, steps: 0.1}
-  goal: {crossing_speed: [0.5, 0.9]}
 tuned:
   ppo:
     steps: 4_200_000
     worlds: 256
     algo: {horizon: 16, minibatches: 4, gamma: 0.96, lam: 0.9, lr: 8e-4, final_share: 0.2, entropy_weight: 0.004, hidden: [128, 128], initial_std: 0.2, symmetric: true}
-  distill:
-    steps: 1_200_000
-    worlds: 256
-    algo: {lr: 2e-3, hidden: [128, 128], recurrent_size: 64, initial_std: 0.1}

@@ -38,6 +38,9 @@ tuned:
     steps: 1_400_000
     worlds: 256
     algo: {horizon: 8, minibatches: 4, gamma: 0.93, lam: 0.9, lr: 1.2e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}
+  teacher:
+    steps: 2_000_000
+    algo: {horizon: 12, lr: 7e-4, critic_lr: 1.5e-3}
   distill:
     steps: 600_000
     worlds: 256

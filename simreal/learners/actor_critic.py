@@ -59,7 +59,8 @@ class ActorCritic(OnPolicy):
 
     def new_critic(self, view: Tensors) -> Network:
         config = self.config
-        hidden, recurrent = config.critic_hidden or config.hidden, config.critic_recurrent or config.recurrent
+        hidden = config.hidden if config.critic_hidden is None else config.critic_hidden
+        recurrent = config.critic_recurrent or config.recurrent
         architecture = Architecture(hidden, config.activation, recurrent, config.recurrent_size)
         return Network(widths(view, config.critic_sees, "critic_sees"), 1, architecture, 0.1, self.generator)
 

@@ -31,7 +31,10 @@ class DistillConfig(OnPolicyConfig):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if hidden := simulation_only(self.actor_sees):
-            raise SimrealError(f"a student sees only what the robot has. Take {hidden[0]} out of actor_sees.")
+            raise SimrealError(
+                f"a student sees only what the robot has. "
+                f"Take {hidden[0]} out of actor_sees, and do not give a teacher as init."
+            )
         return self
 
 

@@ -24,6 +24,8 @@ from simreal.networks.policy import Policy
 from simreal.networks.recurrent import carry_over
 from simreal.networks.stein import squared_distances, stein_direction
 
+JITTER = 1e-3
+
 
 class SVPGConfig(ActorCriticConfig):
     horizon: PositiveInt = 8
@@ -78,6 +80,11 @@ class SVPG(ActorCritic):
         return stack([draw(view) for _ in range(self.config.particles)])
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
+        """A single policy becomes every particle, with a little jitter: identical particles would never part."""
+        weights = dict(weights)
+        for key, stacked in self.modules.named_parameters():
+            if key in weights and weights[key].shape == stacked.shape[1:]:
+                weights[key] = weights[key] + JITTER * torch.randn(stacked.shape, generator=self.generator)
         super().load_weights(weights)
         self.prior.load_state_dict(self.policy.state_dict())
 

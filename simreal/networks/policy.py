@@ -35,11 +35,11 @@ class Policy(Actor):
         self.network = Network(inputs, exploration.inputs, architecture, 0.01, generator)
         self.exploration = exploration
         self.sees, self.memory_size = tuple(inputs), self.network.memory_size * (2 if reflection else 1)
-        self.register_buffer("mirror_input", reflection and reflection.of_inputs(self.sees))
+        self.register_buffer("mirror_input", reflection and reflection.of_inputs(self.sees), persistent=False)
         if reflection:
             action = reflection.action  # after the means there may be scales, which trade places but keep their sign
             blocks = [action, action.abs()][: exploration.inputs // len(action)]
-            self.register_buffer("mirror_output", torch.block_diag(*blocks))
+            self.register_buffer("mirror_output", torch.block_diag(*blocks), persistent=False)
 
     @property
     def particles(self) -> int:

@@ -45,6 +45,10 @@ class TaskConfig(Settings):
     reward: dict[str, float]
     """A weight for each of the task's reward terms."""
 
+    def for_twin(self) -> dict[str, Any]:
+        """The twin's settings that must follow the task's."""
+        return {}
+
     def episode_steps(self, training: bool) -> int:
         return max(1, round(min(self.seconds, (training and self.training_seconds) or self.seconds) / self.dt))
 

@@ -1,7 +1,7 @@
 """Walk blind over bumps, slopes and steps that grow with success: `go1_rough`."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -19,6 +19,7 @@ from simreal.terrain.layout import FAR, FINISH, RUN, Course, Terrain
 # Each level's share of the full size. Training goes past it: a policy is worst at the edge of what it has seen.
 LEVELS = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2)
 KEPT_UP, FELL_BEHIND = 0.7, 0.4  # shares of the commanded distance
+SLOWEST_TEST = 0.2  # m/s: following a slower command earns no harder course
 _STANCE = torch.tensor([[0.3 * math.cos(k * math.pi / 4), 0.3 * math.sin(k * math.pi / 4)] for k in range(8)])
 
 
@@ -37,6 +38,10 @@ class RoughConfig(WalkConfig):
         if not FINISH / self.seconds < self.crossing_speed[0] <= self.crossing_speed[1]:
             raise SimrealError(f"crossing_speed must be [least, most], and enough for {FINISH} m in task.seconds.")
         return self
+
+    def for_twin(self) -> dict[str, Any]:
+        goal = {"crossing_speed": self.crossing_speed, "max_command": None}
+        return {"seconds": self.seconds, "terrain": self.terrain.model_dump(), "goal": goal}
 
 
 def _landscape(terrain: Terrain) -> Landscape:
@@ -111,7 +116,8 @@ class RoughWalk(Walk):
     def adapt(self, ids: Tensor) -> None:
         """A level up for keeping up, and one down for a fall or a halt. From the top, on to any course."""
         super().adapt(ids)
-        level = self.level[ids] + self._kept(KEPT_UP)[ids].long() - (~self._kept(FELL_BEHIND))[ids].long()
+        was_tested = self.progress[:, 1] > self.steps * SLOWEST_TEST**2
+        level = (self.level + (self._kept(KEPT_UP) & was_tested).long() - (~self._kept(FELL_BEHIND)).long())[ids]
         past_the_top = level == len(LEVELS)
         anew = torch.from_numpy(self.rng.integers([len(self.kinds), len(LEVELS)], size=(len(ids), 2)))
         self.kind[ids] = torch.where(past_the_top, anew[:, 0], self.kind[ids])

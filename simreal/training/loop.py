@@ -85,6 +85,9 @@ class Trainer:
         self.steps, self.seconds = checkpoint["steps"], checkpoint["seconds"]
         self.learner.load_state_dict(checkpoint["learner"])
         self.collector.load_state_dict(checkpoint["collector"])
+        if not self.collector.environment.resumes_exactly:
+            for rows in self.learner.carried.values():
+                rows.zero_()
 
 
 def _non_finite(metrics: dict[str, float]) -> str:

@@ -5,9 +5,9 @@ import logging
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from torch import nn
 
 from simreal.errors import SimrealError
 from simreal.evaluation.episodes import EVALUATION_SEED, rank_particles
@@ -19,10 +19,10 @@ from simreal.networks.policy import Policy
 from simreal.randomization.table import dump_table, resolve_table
 from simreal.settings import Choice, parse
 from simreal.training.checkpoints import load_checkpoint
-from simreal.workflows.run_folder import EVAL_FILE, load_weights, read_config
+from simreal.workflows.run_folder import EVAL_FILE, must_fit, read_config
 from simreal.workflows.setup import Setup, learner_class
 
-Particle = Literal["best"] | Annotated[int, Field(ge=0)]
+Particle = Literal["best"] | int
 RANKING_EPISODES = 200
 # With other values of these, the same weights would be reading other numbers, or driving other outputs.
 MEANINGFUL_TASK_KEYS = ("observation", "history", "sensors", "encoders", "action_scale", "dt", "clock_hz", "id")
@@ -46,6 +46,11 @@ def _load_teacher(run: Path | None, setup: Setup, environment: Environment) -> P
     taught, now = read_config(run), setup.as_dict()
     cls = learner_class(taught["algo"]["name"])
     config = parse(cls.Config, taught["algo"], "algo")
+    if len({Path(each["task"].get("model", "")).name for each in (taught, now)}) > 1:
+        raise SimrealError(
+            f"The teacher {run} learned task={taught['task']['name']}, on another model than this "
+            f"task={setup.task.name} has. Train a teacher on this one."
+        )
     for key in MEANINGFUL_TASK_KEYS:
         if (theirs := taught["task"].get(key)) != (ours := now["task"].get(key)):
             raise SimrealError(f"The teacher {run} has task.{key}={theirs}, and the student {ours}. Make them equal.")
@@ -59,7 +64,8 @@ def _load_teacher(run: Path | None, setup: Setup, environment: Environment) -> P
             f"The teacher {run} sees the drawn parameters, and its randomization differs from the student's at "
             f"'{name}'. Train both with one table."
         )
-    load_weights(run, teacher)
+    teacher.modules = nn.ModuleDict({"policy": teacher.policy})  # its critic need not fit
+    _load_weights(run, teacher)
     return teacher.policy.requires_grad_(False)
 
 
@@ -67,16 +73,37 @@ def _place(table: list[tuple[str, Any]], name: str, entry: Any) -> int | None:
     return table.index((name, entry)) if (name, entry) in table else None
 
 
+def start_from(run: Path, learner: Learner) -> None:
+    """`init=RUN`. From a population, a single learner takes the best particle."""
+    config, checkpoint = read_config(run), load_checkpoint(run)
+    weights, theirs, ours = checkpoint["learner"]["weights"], config["algo"].get("particles"), learner.policy.particles
+    if theirs and ours and theirs != ours:
+        raise SimrealError(f"init={run} has {theirs} particles, and this run {ours}. Set algo.particles={theirs}.")
+    if theirs and not ours:
+        best = _ranked_first(run)
+        if best is None:
+            raise SimrealError(f"init={run} is a population. Find its best particle first: simreal eval run={run}")
+        weights |= {key: weights[key][best] for key, _ in learner.modules.named_parameters() if key in weights}
+    with must_fit(run):
+        learner.load_weights(weights)
+
+
 def load_policy(run: Path, setup: Setup) -> Actor:
     """`setup` is the run's own: a network that saw the domain is only as wide as the run's randomization."""
     with closing(setup.environment(1, seed=0)) as environment:
         learner = setup.learner(environment)
-    load_weights(run, learner)
+    _load_weights(run, learner)
     return learner.policy.requires_grad_(False)
 
 
+def _load_weights(run: Path, learner: Learner) -> None:
+    checkpoint = load_checkpoint(run)
+    with must_fit(run):
+        learner.load_weights(checkpoint["learner"]["weights"])
+
+
 def check_particle(run: Path, policy: Actor, particle: Particle) -> None:
-    if particle != "best" and not particle < policy.particles:
+    if particle != "best" and particle not in range(policy.particles):
         choices = f"particles 0 to {policy.particles - 1}" if policy.particles else "one policy, and no particles"
         raise SimrealError(f"particle={particle} is not in {run}, which has {choices}.")
 
@@ -87,20 +114,22 @@ def load_one_policy(run: Path, setup: Setup, particle: Particle) -> tuple[Actor,
     check_particle(run, policy, particle)
     if not policy.particles:
         return policy, None
-    index = _best_particle(run, setup, policy) if particle == "best" else particle
+    index = _ranked_first(run) if particle == "best" else particle
+    if index is None:
+        log.info("Ranking the particles")
+        index = rank_particles(setup.environment, policy, RANKING_EPISODES, EVALUATION_SEED)[0]["particle"]
     log.info("Taking particle %d of %d", index, policy.particles)
     return policy.particle(index), index
 
 
-def _best_particle(run: Path, setup: Setup, population: Actor) -> int:
-    """As `eval` ranked them, if it did so for this checkpoint and under the run's own randomization."""
+def _ranked_first(run: Path) -> int | None:
+    """By `eval`, if it ranked this checkpoint's particles under the run's own randomization."""
+    config, steps = read_config(run), load_checkpoint(run)["steps"]
     with suppress(OSError, ValueError, LookupError, TypeError):
         stored = json.loads((run / EVAL_FILE).read_bytes())
-        is_current = stored["steps"] == load_checkpoint(run)["steps"]
-        if is_current and stored["randomization"] == dump_table(setup.randomization):
-            return range(population.particles)[stored["particles"][0]["particle"]]
-    log.info("Ranking the particles")
-    return rank_particles(setup.environment, population, RANKING_EPISODES, EVALUATION_SEED)[0]["particle"]
+        if (stored["steps"], stored["randomization"]) == (steps, config["randomization"]):
+            return range(config["algo"]["particles"])[stored["particles"][0]["particle"]]
+    return None
 
 
 def under_randomization(setup: Setup, policy: Actor, randomization: Choice | None) -> Setup:

@@ -15,7 +15,7 @@ from simreal.tasks.contract import check_contract
 from simreal.tasks.environment import TaskEnvironment
 from simreal.twins.config import check_names
 from simreal.workflows import run_folder
-from simreal.workflows.policies import MEANINGFUL_TASK_KEYS, training_learner
+from simreal.workflows.policies import MEANINGFUL_TASK_KEYS, start_from, training_learner
 from simreal.workflows.setup import Setup
 
 WORLDS = 3
@@ -39,7 +39,7 @@ def rehearse(setup: Setup) -> None:
         if hidden := simulation_only(learner.policy.sees):
             log.info("This actor sees what only a simulator has (%s), so it cannot be exported.", ", ".join(hidden))
         if setup.training.init is not None:
-            run_folder.load_weights(Path(setup.training.init), learner)
+            start_from(Path(setup.training.init), learner)
             _warn_of_changed_meaning(Path(setup.training.init), setup)
         step, _ = collector.collect(learner.act, 1)
         widest_layer = max(max(parameter.shape) for parameter in learner.policy.parameters())
@@ -67,7 +67,7 @@ def _bytes_per_world(setup: Setup, environment: Environment) -> int:
 def _warn_of_changed_meaning(init: Path, setup: Setup) -> None:
     """Weights can have the right shape, and still have been trained on other numbers."""
     before, now = run_folder.read_config(init), setup.as_dict()
-    for group, keys in {"task": MEANINGFUL_TASK_KEYS, "algo": ("activation", "actor_sees")}.items():
+    for group, keys in {"task": MEANINGFUL_TASK_KEYS, "algo": ("activation", "actor_sees", "symmetric")}.items():
         for key in keys:
             if (old := before[group].get(key)) != (new := now[group].get(key)):
                 log.warning("%s was trained with %s.%s=%s, and this run has %s.", init, group, key, old, new)

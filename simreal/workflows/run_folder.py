@@ -16,7 +16,6 @@ import filelock
 from simreal import presets
 from simreal.data import CONFIGS, VERSION
 from simreal.errors import SimrealError, one_line
-from simreal.learners.base import Learner
 from simreal.randomization.table import parse_table
 from simreal.settings import parse, read_yaml, to_yaml
 from simreal.sim.model import copy_model
@@ -172,10 +171,3 @@ def must_fit(run: Path) -> Iterator[None]:
             f"The checkpoint of {run} does not fit this task and learner: {detail[:200]}.\n"
             "Keep the observation, the actions and the network's layers as they were."
         ) from None
-
-
-def load_weights(run: Path, learner: Learner) -> None:
-    read_config(run)
-    checkpoint = checkpoints.load_checkpoint(run)
-    with must_fit(run):
-        learner.load_weights(checkpoint["learner"]["weights"])

@@ -76,7 +76,8 @@ def _tuned(definition: TaskDefinition, algo: str) -> dict[str, Any]:
 def _handed_on(earlier: dict[str, Any], tuned: dict[str, Any], algo: str) -> dict[str, Any]:
     """A learner that goes on from another kind keeps that one's networks, and has its own settings otherwise."""
     known = learner_class(algo).Config.model_fields
-    return tuned | {key: earlier[key] for key in NETWORK_KEYS if key in earlier and key in known}
+    defining = read_yaml(presets.shipped("algo", algo)).get("algo", {})
+    return tuned | {key: earlier[key] for key in NETWORK_KEYS if key in earlier and key in known} | defining
 
 
 def resolve(
@@ -107,10 +108,12 @@ def resolve(
         given = {"steps": None, "minutes": None} | given
     elif not defaults.get("minutes"):
         defaults.setdefault("steps", DEFAULT_STEPS)
-    twin = defaults.pop("twin")
+    twin, config = defaults.pop("twin"), definition.configure(merge(defaults.pop("task", {}), task_changes))
+    if twin is not None and isinstance(config, TaskConfig):
+        twin = merge(twin, config.for_twin())
     return Setup(
         definition,
-        definition.configure(merge(defaults.pop("task", {}), task_changes)),
+        config,
         resolve_table(randomization, defaults.pop("randomization")),
         None if twin is None else parse(TwinConfig, twin, "twin"),
         parse(

@@ -17,7 +17,7 @@ from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
 from simreal.training.signals import deferred_stop
 from simreal.workflows import run_folder
-from simreal.workflows.policies import training_learner
+from simreal.workflows.policies import start_from, training_learner
 from simreal.workflows.rehearsal import rehearse
 from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
 
@@ -94,7 +94,7 @@ def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
             setup = run_folder.create_run(run, setup, task_files)
             trainer = _trainer(run, setup)
             if setup.training.init is not None:
-                run_folder.load_weights(Path(setup.training.init), trainer.learner)
+                start_from(Path(setup.training.init), trainer.learner)
             trainer.save()
         _train(trainer, setup, quiet, signals)
     return run
