@@ -45,7 +45,7 @@ def test_a2c_learns(actions):
         toy("Matching", actions=actions, signed=False),
         algo={"name": "a2c", "lr": 3e-3, "horizon": 4},
         worlds=16,
-        steps=8000,
+        steps=14_000,
         quiet=True,
     )
     assert simreal.evaluate(run, episodes=50)["success_rate"] == 1

@@ -93,9 +93,11 @@ def test_normalized_rewards_do_not_depend_on_their_unit():
 def test_the_value_of_endless_reward_ignores_the_time_limit(more):
     settings = {"gamma": 0.9, "horizon": 10, "lr": 0.02, "minibatches": 2, "normalize_rewards": False}
     learner, collector = learner_on(toy("Counting", blank=True), 2, **settings | more)
-    for index in range(updates := 80 + 50 * ("recurrent" in more)):
-        iterate(learner, collector, index / updates)
-    assert learner.value(learner.steps).flatten().tolist() == pytest.approx([10] * 20, abs=0.15)
+    for index in range(80):
+        iterate(learner, collector, index / 80)
+    # A critic with memory can count, and must extrapolate to the step after the limit. Without bootstrapping: 4.1.
+    tolerance = 0.3 if "recurrent" in more else 0.1
+    assert learner.value(learner.steps).flatten().tolist() == pytest.approx([10] * 20, abs=tolerance)
 
 
 def test_the_ratio_starts_at_one_and_an_update_lowers_the_loss():

@@ -17,6 +17,7 @@ class A2CConfig(ActorCriticConfig):
     horizon: PositiveInt = 8
     minibatches: PositiveInt = 1
     optimizer: Literal["adam", "rmsprop"] = "rmsprop"
+    lr: PositiveFloat = 2e-3
     value_target: Literal["gae", "return"] = "return"
     entropy_weight: NonNegativeFloat = 1e-3
     bound_weight: NonNegativeFloat = 0.1

@@ -31,6 +31,7 @@ class SVPGConfig(ActorCriticConfig):
     horizon: PositiveInt = 8
     minibatches: PositiveInt = 1
     optimizer: Literal["adam", "rmsprop"] = "rmsprop"
+    lr: PositiveFloat = 2e-3
     value_target: Literal["gae", "return"] = "return"
     entropy_weight: NonNegativeFloat = 1e-3
     bound_weight: NonNegativeFloat = 0.1
