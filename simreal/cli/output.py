@@ -55,12 +55,9 @@ def _scores(result: dict[str, Any]) -> str:
 def _show_evaluation(result: dict[str, Any]) -> None:
     for each in result.get("particles", ()):
         print(f"  particle {each['particle']:>2}, {_scores(each)}")
-    chosen = (
-        f"Particle {result['particle']}{', the best, in new episodes' * ('particles' in result)}, "
-        if "particle" in result
-        else ""
-    )
-    print(chosen + _scores(result))
+    if "particles" in result:
+        print(f"The best is particle {result['particle']}. In new episodes:")
+    print(_scores(result))
 
 
 def _show_catalog(catalog: dict[str, dict[str, str]]) -> None:

@@ -1,26 +1,18 @@
 """Advantage actor-critic (Mnih et al., 2016), synchronous: one pass over each rollout."""
 
 from functools import partial
-from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor
 
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer, Tensors
-from simreal.learners.actor_critic import ActorCritic, ActorCriticConfig
+from simreal.learners.actor_critic import ActorCritic, OnePassConfig
 from simreal.learners.descent import descend
 from simreal.networks.action_statistics import ActionStatistics
 
 
-class A2CConfig(ActorCriticConfig):
-    horizon: PositiveInt = 8
-    minibatches: PositiveInt = 1
-    optimizer: Literal["adam", "rmsprop"] = "rmsprop"
-    lr: PositiveFloat = 2e-3
-    value_target: Literal["gae", "return"] = "return"
-    entropy_weight: NonNegativeFloat = 1e-3
-    bound_weight: NonNegativeFloat = 0.1
+class A2CConfig(OnePassConfig):
     value_weight: PositiveFloat = 0.5
 
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from simreal.experience.returns import gae
@@ -37,6 +37,18 @@ class ActorCriticConfig(OnPolicyConfig):
     @property
     def has_memory(self) -> bool:
         return super().has_memory or self.critic_recurrent not in (None, "none")
+
+
+class OnePassConfig(ActorCriticConfig):
+    """Defaults for a learner that uses each step once: short rollouts, and so many updates."""
+
+    horizon: PositiveInt = 8
+    minibatches: PositiveInt = 1
+    optimizer: Literal["adam", "rmsprop"] = "rmsprop"
+    lr: PositiveFloat = 2e-3
+    value_target: Literal["gae", "return"] = "return"
+    entropy_weight: NonNegativeFloat = 1e-3
+    bound_weight: NonNegativeFloat = 0.1
 
 
 def standardize(values: Tensor, groups: int = 1) -> Tensor:

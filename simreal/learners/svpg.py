@@ -5,17 +5,17 @@ The particles are one stack of networks, as are their critics. World w belongs t
 
 import math
 from copy import deepcopy
-from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
+from simreal.interface.actor import remembering_nothing
 from simreal.interface.observer import Observer, Tensors
-from simreal.learners.actor_critic import ActorCritic, ActorCriticConfig
+from simreal.learners.actor_critic import ActorCritic, OnePassConfig
 from simreal.learners.descent import as_rows, clip_rows, step_along
 from simreal.networks.action_statistics import ActionStatistics
 from simreal.networks.layers import stack
@@ -27,14 +27,7 @@ from simreal.networks.stein import squared_distances, stein_direction
 JITTER = 1e-3
 
 
-class SVPGConfig(ActorCriticConfig):
-    horizon: PositiveInt = 8
-    minibatches: PositiveInt = 1
-    optimizer: Literal["adam", "rmsprop"] = "rmsprop"
-    lr: PositiveFloat = 2e-3
-    value_target: Literal["gae", "return"] = "return"
-    entropy_weight: NonNegativeFloat = 1e-3
-    bound_weight: NonNegativeFloat = 0.1
+class SVPGConfig(OnePassConfig):
     particles: int = Field(default=8, ge=1, le=256)
     temperature: PositiveFloat = 0.003
     """Higher keeps the particles further apart, and lets each care less for its return."""
@@ -93,11 +86,8 @@ class SVPG(ActorCritic):
         prior, memories = self.prior.follow(steps, self.carried["prior"])
         self.carried["prior"] = carry_over(memories, steps.done)
         self.prior_kl = kl_divergence(self.behaviour.distribution, prior)
-        return (
-            steps.reward
-            - self.config.prior_weight * self.prior_kl
-            + self.config.entropy_reward * self.behaviour.entropy
-        )
+        bonus = self.config.entropy_reward * self.behaviour.entropy
+        return steps.reward - self.config.prior_weight * self.prior_kl + bonus
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
         return -(steps.advantage * statistics.log_prob).mean()
@@ -126,8 +116,10 @@ class SVPG(ActorCritic):
         count, steps = self.config.particles, self.steps
         distances = squared_distances(as_rows(self.policy.parameters())).sqrt()
         # Every particle answers the same few moments, without a memory of what led there.
-        moments = {name: steps[name][-1, :16].repeat_interleave(count, 0) for name in (*self.policy.sees, "memory")}
-        actions, _ = self.policy(moments | {"memory": torch.zeros_like(moments["memory"])})
+        moments = {
+            name: steps[name][-1, :16].repeat_interleave(count, 0) for name in ("observation", *self.policy.sees)
+        }
+        actions, _ = self.policy(remembering_nothing(moments, self.policy.memory_size))
         return super().report(after) | {
             "particles/distance": distances.sum() / max(1, count * (count - 1)),
             "particles/disagreement": actions.float().unflatten(0, (-1, count)).std(1, correction=0).mean(),

@@ -99,7 +99,7 @@ class RoughWalk(Walk):
     def _ground_under(self, feet: Tensor) -> Tensor:
         """On the way, note for the critic what each foot is about to meet."""
         w, z = self.worlds.qpos[:, 3], self.worlds.qpos[:, 6]
-        facing = torch.complex(w, z).square().to(torch.complex64)
+        facing = torch.complex(w, z).square().to(torch.complex64)  # multiplying by it turns base into world
         ahead = torch.view_as_real((facing * torch.view_as_complex(self.command[:, :2].contiguous())).sgn())[:, None]
         points = torch.cat([feet[..., :2] + distance * ahead for distance in (0, 0.08, 0.2)], 1)
         ground = torch.from_numpy(self.landscape.height(self.course.numpy(), points.numpy())).float()

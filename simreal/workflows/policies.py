@@ -1,76 +1,26 @@
-"""Building a setup's learner, and getting a trained policy back out of a run."""
+"""Getting weights, a policy, or one particle of a population back out of a run."""
 
 import json
 import logging
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
-
-from torch import nn
+from typing import Literal
 
 from simreal.errors import SimrealError
 from simreal.evaluation.episodes import EVALUATION_SEED, rank_particles
 from simreal.interface.actor import Actor
-from simreal.interface.environment import Environment
 from simreal.learners.base import Learner
-from simreal.learners.distill import Distill
-from simreal.networks.policy import Policy
 from simreal.randomization.table import dump_table, resolve_table
-from simreal.settings import Choice, parse
+from simreal.settings import Choice
 from simreal.training.checkpoints import load_checkpoint
 from simreal.workflows.run_folder import EVAL_FILE, must_fit, read_config
-from simreal.workflows.setup import Setup, learner_class
+from simreal.workflows.setup import Setup
 
 Particle = Literal["best"] | int
 RANKING_EPISODES = 200
-# With other values of these, the same weights would be reading other numbers, or driving other outputs.
-MEANINGFUL_TASK_KEYS = ("observation", "history", "sensors", "encoders", "action_scale", "dt", "clock_hz", "id")
 
 log = logging.getLogger(__name__)
-
-
-def training_learner(setup: Setup, environment: Environment) -> Learner:
-    learner = setup.learner(environment)
-    if isinstance(learner, Distill):
-        learner.learn_from(_load_teacher(learner.config.teacher, setup, environment))
-    return learner
-
-
-def _load_teacher(run: Path | None, setup: Setup, environment: Environment) -> Policy:
-    """It is built on the student's environment, so none of its run's code is imported."""
-    if run is None:
-        raise SimrealError(
-            "algo=distill needs a teacher. First train this task with algo=teacher out=RUN, then add algo.teacher=RUN."
-        )
-    taught, now = read_config(run), setup.as_dict()
-    cls = learner_class(taught["algo"]["name"])
-    config = parse(cls.Config, taught["algo"], "algo")
-    if len({Path(each["task"].get("model", "")).name for each in (taught, now)}) > 1:
-        raise SimrealError(
-            f"The teacher {run} learned task={taught['task']['name']}, on another model than this "
-            f"task={setup.task.name} has. Train a teacher on this one."
-        )
-    for key in MEANINGFUL_TASK_KEYS:
-        if (theirs := taught["task"].get(key)) != (ours := now["task"].get(key)):
-            raise SimrealError(f"The teacher {run} has task.{key}={theirs}, and the student {ours}. Make them equal.")
-    teacher = cls(config, environment.blank_view(), environment.observer, 0)
-    if teacher.policy.particles:
-        raise SimrealError(f"The teacher {run} is a population of particles. Train one with algo=teacher.")
-    theirs, ours = (list(each["randomization"].items()) for each in (taught, now))
-    if "domain" in teacher.policy.sees and theirs != ours:
-        name = next(name for name, entry in theirs + ours if _place(theirs, name, entry) != _place(ours, name, entry))
-        raise SimrealError(
-            f"The teacher {run} sees the drawn parameters, and its randomization differs from the student's at "
-            f"'{name}'. Train both with one table."
-        )
-    teacher.modules = nn.ModuleDict({"policy": teacher.policy})  # its critic need not fit
-    _load_weights(run, teacher)
-    return teacher.policy.requires_grad_(False)
-
-
-def _place(table: list[tuple[str, Any]], name: str, entry: Any) -> int | None:
-    return table.index((name, entry)) if (name, entry) in table else None
 
 
 def start_from(run: Path, learner: Learner) -> None:
@@ -92,11 +42,11 @@ def load_policy(run: Path, setup: Setup) -> Actor:
     """`setup` is the run's own: a network that saw the domain is only as wide as the run's randomization."""
     with closing(setup.environment(1, seed=0)) as environment:
         learner = setup.learner(environment)
-    _load_weights(run, learner)
+    load_weights(run, learner)
     return learner.policy.requires_grad_(False)
 
 
-def _load_weights(run: Path, learner: Learner) -> None:
+def load_weights(run: Path, learner: Learner) -> None:
     checkpoint = load_checkpoint(run)
     with must_fit(run):
         learner.load_weights(checkpoint["learner"]["weights"])

@@ -15,8 +15,9 @@ from simreal.tasks.contract import check_contract
 from simreal.tasks.environment import TaskEnvironment
 from simreal.twins.config import check_names
 from simreal.workflows import run_folder
-from simreal.workflows.policies import MEANINGFUL_TASK_KEYS, start_from, training_learner
-from simreal.workflows.setup import Setup
+from simreal.workflows.policies import start_from
+from simreal.workflows.setup import MEANINGFUL_TASK_KEYS, Setup
+from simreal.workflows.teacher import training_learner
 
 WORLDS = 3
 # Training holds a rollout about this many times over: as rows, stacked, and in the networks.

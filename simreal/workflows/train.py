@@ -17,9 +17,10 @@ from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
 from simreal.training.signals import deferred_stop
 from simreal.workflows import run_folder
-from simreal.workflows.policies import start_from, training_learner
+from simreal.workflows.policies import start_from
 from simreal.workflows.rehearsal import rehearse
 from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
+from simreal.workflows.teacher import training_learner
 
 log = logging.getLogger(__name__)
 
