@@ -23,10 +23,10 @@ _PANELS = {
     "Explained variance": ("critic/explained_variance",),
     "Gradient norm, before clipping": ("grad_norm/",),
     "Curriculum, as a share of the full task": ("episode/command_share", "episode/size_"),
-    "Student's distance from the teacher's action": ("student/",),
+    "Distance from the teacher's action": ("student/",),
     "Reward per step, by particle": ("particle_reward/",),
-    "Spread: mean distance between particles' weights": ("particles/distance",),
-    "Spread: deviation of their actions in one state": ("particles/disagreement",),
+    "Spread of the particles' weights": ("particles/distance",),
+    "Spread of their actions in one state": ("particles/disagreement",),
 }
 _ALWAYS = ("Episode return", "Episode length", "Reward per step")
 _MOST_POINTS = 80
