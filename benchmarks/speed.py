@@ -111,6 +111,36 @@ def ppo(updates=3):
     return race({"simreal": ours, "stable-baselines3": theirs}, rounds=5)
 
 
+def sac(updates=100):
+    """Updates per second on HalfCheetah's shapes, at 256-256 and batch 256, with an actor step for each critic step."""
+    import sbx
+    import stable_baselines3
+    from stable_baselines3.common.logger import Logger
+
+    settings = {"hidden": [256, 256], "critic_hidden": [256, 256], "batch_size": 256, "actor_every": 1}
+    settings |= {"critic_layer_norm": False, "warmup_steps": 0, "horizon": updates, "steps_per_update": 32}
+    setup = resolve("half_cheetah", {"name": "sac"} | settings)
+    collector = Collector(setup.environment(32, seed=0, training=True), seed=0)
+    learner = setup.learner(collector.environment)
+    learner.observe(collector.collect(learner.act, updates)[0])
+
+    def ours():
+        learner.update(0.0)
+        return updates
+
+    def peer(library):
+        model = library.SAC("MlpPolicy", "HalfCheetah-v5", learning_starts=3200, device="cpu").learn(3200)
+        model.set_logger(Logger(None, []))
+
+        def work():
+            model.train(gradient_steps=updates, batch_size=256)
+            return updates
+
+        return work
+
+    return race({"simreal": ours, "stable-baselines3": peer(stable_baselines3), "sbx": peer(sbx)}, rounds=7)
+
+
 def svpg(task, worlds, recurrent="none", updates=20):
     """16 particles against one A2C, in as many worlds, with equal networks and rollouts. Collection is included."""
 
@@ -160,7 +190,7 @@ if __name__ == "__main__":
         "svpg_pendulum": partial(svpg, "pendulum", 384),
         "svpg_pendulum_gru": partial(svpg, "pendulum", 384, "gru"),
         "svpg_cheetah": partial(svpg, "half_cheetah", 256),
-        **{each.__name__: each for each in (ppo, start_up, controller)},
+        **{each.__name__: each for each in (ppo, sac, start_up, controller)},
     }
     for name in sys.argv[1:] or cells:
         cell(name, cells[name])

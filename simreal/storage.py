@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import io
 import json
 import os
 import re
@@ -7,9 +8,12 @@ import time
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simreal.errors import SimrealError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -25,6 +29,12 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_figure(path: Path, figure: "Figure") -> None:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=90)
+    write_atomically(path, image.getvalue())
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -1,6 +1,6 @@
 import pytest
 import toys  # noqa: F401  (registers them)
-from helpers import TINY
+from helpers import SLIDER_SKILLS, TINY, write_slider
 from hypothesis import settings
 
 import simreal
@@ -42,3 +42,9 @@ def furuta_bundle(furuta_run):
 def go1_bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("go1")
     return simreal.export(simreal.train("go1_walk", **TINY, out=folder / "run"), out=folder / "bundle")
+
+
+@pytest.fixture(scope="session")
+def slider_skills(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slider")
+    return simreal.train(write_slider(folder / "task"), **SLIDER_SKILLS, out=folder / "run")

@@ -79,7 +79,7 @@ def learner_on(task, worlds=8, name="ppo", **settings):
 
 def iterate(learner, collector, progress=0.0):
     learner.observe(collector.collect(learner.act, learner.config.horizon)[0])
-    return {name: value.item() for name, value in learner.update(progress).items()}
+    return {name: value.item() for name, value in learner.update(progress).items() if not value.dim()}
 
 
 def view_of(observation):
@@ -123,3 +123,62 @@ def same(first, second):
     if isinstance(first, list | tuple):
         return len(first) == len(second) and all(map(same, first, second))
     return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second
+
+
+# A block on two slides, driven by speed. Its lift stops at 0.5.
+SLIDER = """
+<mujoco>
+  <option timestep="0.01" integrator="implicitfast" gravity="0 0 0"/>
+  <worldbody>
+    <body>
+      <joint name="along" type="slide" axis="1 0 0"/>
+      <joint name="lift" type="slide" range="0 0.5" solreflimit="0.02 1"/>
+      <geom size="0.05" mass="1"/>
+    </body>
+  </worldbody>
+  <actuator>
+    <velocity joint="along" kv="30" ctrlrange="-2 2"/><velocity joint="lift" kv="30" ctrlrange="-1 1"/>
+  </actuator>
+  <sensor><jointpos name="along" joint="along"/><jointpos name="lift" joint="lift"/></sensor>
+</mujoco>
+"""
+SLIDER_SKILLS = {
+    "algo": {
+        "name": "skills", "hidden": [32, 32], "batch_size": 128, "horizon": 16, "steps_per_update": 32, "lr": 3e-3,
+        "gamma": 0.9, "warmup_steps": 1000, "curriculum": {"score_steps": 5000},
+        "reachability": {
+            "hidden": [32, 32],
+            "lr": 5e-3,
+            "probe_share": 0.5,
+            "steps_per_update": 32,
+            "replay_size": 8000,
+        },
+    },
+    "worlds": 64,
+    "steps": 40_000,
+    "quiet": True,
+}
+
+
+def write_slider(folder):
+    folder.mkdir()
+    (folder / "slider.xml").write_text(SLIDER)
+    (folder / "task.yaml").write_text("""
+class: walker_goals
+task:
+  model: slider.xml
+  dt: 0.05
+  seconds: 4
+  sensors: [joint_vel]
+  external: [along, lift]
+  observation: [joint_vel, lift]
+  goals:
+    steps: 20
+    groups:
+      along: [{feature: along, range: [-1, 1], relative: true}]
+      lift: [{feature: lift, range: [0, 1]}]
+  start_noise: 0
+  reward: {progress: 1, reached: 0, effort: 0, fall: 0, luck: 0}
+twin: {latency: 0.002}
+""")
+    return folder

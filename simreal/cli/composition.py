@@ -31,18 +31,22 @@ from simreal.presets import SEARCH_PATH_VARIABLE
 from simreal.settings import to_yaml
 
 _CHOICES = ("task", "algo", "randomization")
-_NESTED = (*_CHOICES, "twin")
-_PATHS = (*_CHOICES, "run", "bundle", "out", "init", "resume", "video", "task.model", "task.id", "algo.teacher")
-_COMMON = (
-    "lr",
-    "gamma",
-    "horizon",
-    "epochs",
-    "hidden",
-    "recurrent",
-    "particles",
-    "teacher",
-)  # a learner's keys, often tried without `algo.`
+_NESTED = (*_CHOICES, "twin", "goal")
+_PATHS = (
+    *_CHOICES,
+    "run",
+    "bundle",
+    "out",
+    "init",
+    "resume",
+    "video",
+    "task.model",
+    "task.id",
+    "algo.teacher",
+    "algo.skills",
+)
+# A learner's keys, often tried without `algo.`
+_COMMON = ("lr", "gamma", "horizon", "epochs", "hidden", "recurrent", "particles", "teacher", "skills")
 _FLAGS = ("--help", "--cfg", "--multirun", "--config-dir")
 
 

@@ -55,6 +55,11 @@ def _scores(result: dict[str, Any]) -> str:
 def _show_evaluation(result: dict[str, Any]) -> None:
     for each in result.get("particles", ()):
         print(f"  particle {each['particle']:>2}, {_scores(each)}")
+    for name, each in result.get("spaces", {}).items():
+        if "+" not in name:
+            print(
+                f"  {name}: {each['reached']:.0%} of {each['goals']} goals reached, {each['reachability']:.0%} foretold"
+            )
     if "particles" in result:
         print(f"The best is particle {result['particle']}. In new episodes:")
     print(_scores(result))
@@ -64,7 +69,7 @@ def _show_catalog(catalog: dict[str, dict[str, str]]) -> None:
     for heading, entries in catalog.items():
         print(heading.capitalize())
         for name, summary in entries.items():
-            print(f"  {name:<13} {summary}")
+            print(f"  {name:<21} {summary}")
 
 
 def _show_check(report: Any) -> None:

@@ -1,7 +1,7 @@
 """Running a policy for whole episodes, and summing up how it did."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -51,12 +51,15 @@ def run_episodes(environment: Environment, policy: Actor, watch: Callable[[], An
 
 def run_many(build: Build, policy: Actor, episodes: int, seed: int) -> Tensors:
     """Any number of episodes, in batches. A population's particles take them in turn."""
-    group = policy.particles or 1
-    batches, at_once = [], math.ceil(_WORLDS_AT_ONCE / group) * group
-    for index, first in enumerate(range(0, episodes, at_once)):
-        with closing(build(min(at_once, episodes - first), seed + (index << 32))) as environment:
-            batches.append(run_episodes(environment, policy))
+    batches = [run_episodes(each, policy) for each in in_batches(build, episodes, seed, policy.particles or 1)]
     return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def in_batches(build: Build, worlds: int, seed: int, multiple: int = 1) -> Iterator[Environment]:
+    at_once = math.ceil(_WORLDS_AT_ONCE / multiple) * multiple
+    for index, first in enumerate(range(0, worlds, at_once)):
+        with closing(build(min(at_once, worlds - first), seed + (index << 32))) as environment:
+            yield environment
 
 
 def rank_particles(build: Build, population: Actor, episodes: int, seed: int) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Writing videos."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -24,11 +24,16 @@ def check_video_path(path: Path) -> None:
         raise SimrealError(f"video={path} already exists. Choose another name, or remove it.")
 
 
-def write_video(path: Path, model: mujoco.MjModel, poses: np.ndarray, dt: float) -> None:
-    """`poses` holds the model's `qpos` every `dt` seconds. The video plays in real time."""
-    shown = np.arange(0, len(poses) * dt, 1 / FRAMES_PER_SECOND) / dt
-    with closing(Camera(model)) as camera:
-        write_frames(path, map(camera.shoot, poses[shown.round().astype(int).clip(max=len(poses) - 1)]))
+def write_video(path: Path, episodes: list[tuple[mujoco.MjModel, np.ndarray]], dt: float) -> None:
+    """Each episode is a model, and its `qpos` every `dt` seconds. The video plays in real time."""
+
+    def frames() -> Iterator[np.ndarray]:
+        for model, poses in episodes:
+            shown = np.arange(0, len(poses) * dt, 1 / FRAMES_PER_SECOND) / dt
+            with closing(Camera(model)) as camera:
+                yield from map(camera.shoot, poses[shown.round().astype(int).clip(max=len(poses) - 1)])
+
+    write_frames(path, frames())
 
 
 def write_frames(path: Path, frames: Iterable[np.ndarray], per_second: float = FRAMES_PER_SECOND) -> None:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from simreal.errors import SimrealError, one_line
 from simreal.sim.camera import aim_camera
@@ -26,7 +27,7 @@ def live_view(worlds: Worlds, dt: float) -> Iterator[Callable[[], None]]:
     """Yields a function that shows world 0 and waits out the step. Closing the window leaves the block."""
     import mujoco.viewer
 
-    model, data = worlds.model, mujoco.MjData(worlds.model)
+    model, data = copy(worlds.model), mujoco.MjData(worlds.model)
     threads_before = set(threading.enumerate())
     try:
         window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
@@ -40,8 +41,8 @@ def live_view(worlds: Worlds, dt: float) -> Iterator[Callable[[], None]]:
         if not window.is_running():
             raise _Closed
         data.qpos[:] = worlds.batch.qpos[0]
-        mujoco.mj_forward(model, data)
-        window.sync(state_only=True)
+        mujoco.mj_forward(worlds.shape_like(0, model), data)
+        window.sync()
         due = max(due + dt, time.monotonic())
         time.sleep(max(0.0, due - time.monotonic()))
 

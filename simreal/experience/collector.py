@@ -61,6 +61,7 @@ class Collector:
                 {
                     **self.view,
                     **decision,
+                    **outcome.events,
                     "reward": reward,
                     **{f"next_{name}": following[name] for name in _WITH_SUCCESSOR},
                     "terminated": outcome.terminated,

@@ -83,6 +83,9 @@ class StepSequence:
             raise SimrealError(f"The StepSequence already has a field '{name}'. Choose another name.")
         return StepSequence(**self.fields, **added)
 
+    def to(self, device: torch.device | str) -> "StepSequence":
+        return self._trusted({name: values.to(device) for name, values in self.fields.items()})
+
     def select(self, *names: str) -> "StepSequence":
         """The required fields and the named ones."""
         return self._trusted({name: self.fields[name] for name in (*REQUIRED, *names)})
@@ -134,7 +137,7 @@ class StepSequence:
         if together < 1 or self.worlds % together:
             raise SimrealError(f"{self.worlds} worlds do not fall into runs of {together}. Choose a divisor.")
         order = torch.randperm(steps * self.worlds // together, generator=generator)
-        return together * order[:, None] + torch.arange(together)
+        return (together * order[:, None] + torch.arange(together)).to(self.reward.device)
 
     def episode_batches(self, size: int, generator: torch.Generator | None = None) -> Iterator["StepSequence"]:
         """Every episode once, shuffled, joined whole until a batch has at least `size` steps."""

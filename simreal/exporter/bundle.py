@@ -40,7 +40,8 @@ def build_bundle(environment: Environment, policy: Actor) -> Bundle:
         "output_kind": outputs.kind,
         **{name: getattr(outputs, name) for name in ("kp", "kd", "home", "scale", "lower", "upper")},
         "state": step.state_sizes,
-        "extras": [],
+        "extras": list(policy.extra_names),
+        **({"goals": interface.goals.model_dump(mode="json")} if interface.goals else {}),
         "sha256": {POLICY_FILE: sha256(graph)},
     }
     manifest["difference_from_trainer"] = verify(Controller(manifest, graph), step, environment)

@@ -26,7 +26,7 @@ OPERATORS = frozenset(
 
 
 class ControlStep(nn.Module):
-    """(readings..., state...) -> (output, next state...). The state is the observer's memory and the policy's."""
+    """(readings..., state...) -> (output, next state..., extras...). The state is the observer's and the policy's."""
 
     def __init__(self, interface: Interface, policy: Actor) -> None:
         super().__init__()
@@ -35,11 +35,13 @@ class ControlStep(nn.Module):
         of_policy = {"memory": policy.memory_size, "previous_action": previous_action}
         self.state_sizes = self.observer.memory_sizes | {name: size for name, size in of_policy.items() if size}
 
-    def step(self, readings: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+    def step(self, readings: Tensors, state: Tensors) -> tuple[Tensor, Tensors, Tensors]:
         observation, state = self.observer.observe(readings, state)
-        action, memory = self.policy({"observation": observation, "memory": observation[:, :0]} | state)
+        view = {"observation": observation, "memory": observation[:, :0]} | state
+        action, memory = self.policy(view)
         output, state = self.observer.command(action, state)
-        return output, self.only_state(state | {"memory": memory, "previous_action": self.observer.encode(action)})
+        state = self.only_state(state | {"memory": memory, "previous_action": self.observer.encode(action)})
+        return output, state, self.policy.extras(view)
 
     def only_state(self, tensors: Tensors) -> Tensors:
         return {name: tensors[name] for name in self.state_sizes}
@@ -47,8 +49,8 @@ class ControlStep(nn.Module):
     def forward(self, *flat: Tensor) -> tuple[Tensor, ...]:
         inputs = self.observer.interface.inputs
         readings = dict(zip(inputs, flat[: len(inputs)], strict=True))
-        output, state = self.step(readings, dict(zip(self.state_sizes, flat[len(inputs) :], strict=True)))
-        return output, *state.values()
+        output, state, extras = self.step(readings, dict(zip(self.state_sizes, flat[len(inputs) :], strict=True)))
+        return output, *state.values(), *extras.values()
 
 
 def trace(step: ControlStep) -> bytes:
@@ -62,7 +64,7 @@ def trace(step: ControlStep) -> bytes:
                 step.eval(),
                 examples,
                 input_names=[*map(reading_name, inputs), *map(state_name, states)],
-                output_names=[OUTPUT, *map(next_state_name, states)],
+                output_names=[OUTPUT, *map(next_state_name, states), *step.policy.extra_names],
                 opset_version=OPSET,
                 verbose=False,
             )

@@ -24,10 +24,11 @@ def verify(controller: Controller, step: ControlStep, environment: Environment) 
     errors, observer, scale = [], environment.observer, step.observer.scale.numpy()
     fresh = {name: torch.zeros(1, size) for name, size in step.state_sizes.items()}
 
-    def compare(readings: Tensors, state: Tensors, output: torch.Tensor, next_state: Tensors) -> None:
+    def compare(readings: Tensors, state: Tensors, output: torch.Tensor, next_state: Tensors, extras: Tensors) -> None:
         controller._state = {state_name(name): rows.float().numpy() for name, rows in state.items()}
         exported = controller.step({name: rows[0].numpy() for name, rows in readings.items()})
         errors.append(np.abs((exported - output[0].numpy()) / np.where(scale, scale, 1)).max())
+        errors.extend(np.abs(controller.extras[name] - rows[0].numpy()).max() for name, rows in extras.items())
         for name, rows in next_state.items():
             difference = controller._state[state_name(name)] - rows.numpy()
             errors.append(np.abs(difference / np.maximum(1, rows.abs().numpy())).max())
@@ -36,12 +37,12 @@ def verify(controller: Controller, step: ControlStep, environment: Environment) 
     for index in range(_STEPS):
         if done or index == _RESET_AT:
             view, state = remembering_nothing(environment.reset_all(), step.policy.memory_size), fresh
-        readings, (action, memory) = environment.readings, step.policy(view)
+        readings, (action, memory), extras = environment.readings, step.policy(view), step.policy.extras(view)
         output, of_observer = observer.command(action, environment.memory)
         outcome = environment.step(environment.interface.outputs.clip(action))
         view, done = remembering(outcome.view, memory), bool(outcome.terminated | outcome.truncated)
         next_state = step.only_state(view | of_observer)
-        compare(readings, state, output, next_state)
+        compare(readings, state, output, next_state, extras)
         state = next_state
 
     generator = torch.Generator().manual_seed(0)

@@ -21,6 +21,11 @@ class Actor(nn.Module):
 
     sees: tuple[Input, ...] = ("observation",)
     memory_size = 0
+    extra_names: tuple[str, ...] = ()
+
+    def extras(self, view: Tensors) -> Tensors:
+        """What a bundle reports besides its commands."""
+        return {}
 
     @property
     def particles(self) -> int:
@@ -36,6 +41,11 @@ def join(view: Tensors, names: Iterable[str]) -> Tensor:
     return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
 
+def join_next(steps: Tensors, names: Iterable[str]) -> Tensor:
+    """Those parts of the view that followed each step. The domain lasts as long as its episode."""
+    return join(steps, [name if name == "domain" else f"next_{name}" for name in names])
+
+
 def simulation_only(inputs: Iterable[Input]) -> list[Input]:
     return [name for name in inputs if name not in ON_THE_ROBOT]
 
@@ -46,4 +56,4 @@ def remembering(view: Tensors, memory: Tensor) -> Tensors:
 
 
 def remembering_nothing(view: Tensors, memory_size: int) -> Tensors:
-    return remembering(view, torch.zeros(len(view["observation"]), memory_size))
+    return remembering(view, torch.zeros(len(view["observation"]), memory_size, device=view["observation"].device))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from simreal.interface.goals import GoalChooser
 from simreal.interface.observer import Observer, Tensors
 
 
@@ -18,6 +19,8 @@ class Outcome(NamedTuple):
     truncated: Tensor
     diverged: Tensor
     reward_terms: Tensors
+    events: Tensors
+    """Further fields to record with the step."""
 
 
 class Environment(ABC):
@@ -62,6 +65,10 @@ class Environment(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the worlds hold outside this process's memory."""
+
+    def take_goals_from(self, chooser: GoalChooser) -> None:
+        """Of an environment whose interface has goals: let a learner set them."""
+        raise NotImplementedError
 
     def reset_all(self) -> Tensors:
         return self.reset(torch.arange(self.num_worlds))

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from simreal.errors import SimrealError, unknown
+from simreal.interface.goal_spaces import labels_of
+from simreal.interface.goals import GoalTerm
 from simreal.interface.rotations import gravity_direction
 from simreal.interface.spec import Interface
 
@@ -41,6 +43,16 @@ class Observer(nn.Module):
         if interface.clock_hz:
             self.memory_sizes["phase"] = 1
         readings = {name: torch.zeros(1, len(elements), dtype=dtype) for name, elements in interface.inputs.items()}
+        self.labels = [
+            label
+            for name, term in zip(interface.terms, self.terms, strict=True)
+            for label in labels_of(
+                name, interface.inputs.get(name) or range(term(readings, self.fresh_memory(1)).shape[1])
+            )
+        ]
+        """A name for each number of a frame, but for its goal."""
+        if interface.goals:
+            self.terms.append(GoalTerm(interface.goals, interface.inputs))
         self.frame_size = self.frame(readings, self.fresh_memory(1)).shape[1]
         self.size = self.frame_size * interface.history
         if interface.history > 1:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from simreal.interface.goal_spaces import GoalSpaces
+
 OutputKind = Literal["position", "torque", "voltage", "control", "choice"]
 
 
@@ -60,3 +62,7 @@ class Interface:
     """The inputs that come from something other than the robot's own sensors."""
     categories: dict[str, range] = field(default_factory=dict)
     """The inputs that are one integer out of a range. The actor sees them one-hot."""
+    goals: GoalSpaces | None = None
+    """If there are any, the inputs hold a goal, and the observation ends with it."""
+    mechanics: dict[str, list[float]] = field(default_factory=dict)
+    """What makes this robot differ from another with the same joint names."""

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from simreal.experience.returns import gae
 from simreal.experience.step_sequence import StepSequence
-from simreal.interface.actor import join
+from simreal.interface.actor import join, join_next
 from simreal.interface.observer import Observer, Tensors
-from simreal.learners.on_policy import Inputs, Layers, OnPolicy, OnPolicyConfig, widths
+from simreal.learners.base import Inputs, Layers, widths
+from simreal.learners.on_policy import OnPolicy, OnPolicyConfig
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.network import Architecture, Network
 from simreal.networks.normalizer import RewardNormalizer
@@ -64,10 +65,10 @@ class ActorCritic(OnPolicy):
 
     def __init__(self, config: ActorCriticConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
-        self.critic = self.modules["critic"] = self.new_critic(view)
-        self.reward_normalizer = self.modules["reward"] = RewardNormalizer(config.gamma)
-        worlds = len(view["observation"])
-        self.carried |= {"critic": torch.zeros(worlds, self.critic.memory_size), "return": torch.zeros(worlds)}
+        self.critic = self.keep("critic", self.new_critic(view))
+        self.reward_normalizer = self.keep("reward", RewardNormalizer(config.gamma))
+        self.carry("critic", self.critic.memory_size)
+        self.carry("return")
 
     def new_critic(self, view: Tensors) -> Network:
         config = self.config
@@ -89,10 +90,7 @@ class ActorCritic(OnPolicy):
             self.reward, self.carried["return"] = self.reward_normalizer(
                 self.reward, steps.done, self.carried["return"]
             )
-        # The domain lasts as long as its episode.
-        self.next_state = join(
-            steps.fields, [each if each == "domain" else f"next_{each}" for each in config.critic_sees]
-        )
+        self.next_state = join_next(steps.fields, config.critic_sees)
         self.steps = steps.select("memory", *config.actor_sees).with_fields(
             state=join(steps.fields, config.critic_sees),
             critic_memory=self.carried["critic"].expand(len(steps), -1, -1),

@@ -1,16 +1,24 @@
 """What the training loop asks of a learner, and how any learner is saved."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt
 from torch import Tensor, nn
 
+from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
-from simreal.interface.actor import Actor
+from simreal.interface.actor import Actor, Input
 from simreal.interface.observer import Tensors
+from simreal.networks.layers import ModuleT
 from simreal.settings import Settings
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+Layers = Annotated[list[Width], Field(max_length=16)]
+Inputs = Annotated[list[Input], Field(min_length=1), AfterValidator(lambda names: list(dict.fromkeys(names)))]
 
 
 class LearnerConfig(Settings):
@@ -28,19 +36,45 @@ class LearnerConfig(Settings):
 
 
 class Learner(ABC):
-    """Built as `Learner(config, view, observer, seed)`, where `view` has the shapes of the environment's."""
+    """Built as `Learner(config, view, observer, seed)`, where `view` has the shapes of the environment's.
+
+    It lives on the device of that view. Its random numbers are drawn on the CPU, so they are the same on any device.
+    """
 
     Config: ClassVar[type[LearnerConfig]]
     policy: Actor
     """Without exploration: what is evaluated and exported."""
+    reserved_bytes = 0
+    """What training will need besides its rollouts."""
 
-    def __init__(self, seed: int, lr: float) -> None:
+    def __init__(self, view: Tensors, seed: int, lr: float) -> None:
+        self.worlds, self.device = len(view["observation"]), view["observation"].device
         self.generator = torch.Generator().manual_seed(seed)
-        self.lr = torch.tensor(lr)
+        self.lr = torch.tensor(lr, device=self.device)
         self.modules = nn.ModuleDict()
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         self.carried: Tensors = {}
         """What passes from one rollout to the next, with one row per world."""
+
+    def keep(self, name: str, module: ModuleT) -> ModuleT:
+        """Move `module` to the learner's device, and save it with the weights."""
+        # Apple's GPUs have no float64.
+        self.modules[name] = module.to(self.device, torch.float32 if self.device.type == "mps" else None)
+        return module
+
+    def carry(self, name: str, *shape: int) -> None:
+        self.carried[name] = torch.zeros(self.worlds, *shape, device=self.device)
+
+    def adam(self, name: str, paces: Iterable[tuple[nn.Module, float]], **settings: Any) -> None:
+        """One optimizer for several networks, each with its rate as a multiple of `lr`."""
+        groups = [{"params": list(each.parameters()), "lr": self.lr * pace, "pace": pace} for each, pace in paces]
+        self.optimizers[name] = torch.optim.Adam(groups, fused=True, **settings)
+
+    def apply_rate(self) -> None:
+        """Pass `lr` on to the optimizers."""
+        for optimizer in self.optimizers.values():
+            for group in optimizer.param_groups:
+                group["lr"] = self.lr * group["pace"]
 
     @abstractmethod
     def act(self, view: Tensors) -> Tensors:
@@ -51,7 +85,18 @@ class Learner(ABC):
 
     @abstractmethod
     def update(self, progress: float) -> dict[str, Tensor]:
-        """Learn from what was observed, and return scalar metrics. `progress` runs from 0 to 1 over the budget."""
+        """Learn from what was observed, and return metrics. One that is not a scalar becomes a histogram.
+
+        `progress` runs from 0 to 1 over the budget.
+        """
+
+    def forget_episodes(self) -> None:
+        """All worlds have been reset between two rollouts."""
+        for rows in self.carried.values():
+            rows.zero_()
+
+    def publish(self, run: Path) -> None:  # noqa: B027
+        """Write, with each checkpoint, what other runs may build on."""
 
     def state_dict(self) -> dict[str, Any]:
         """Under "weights", what does not depend on the worlds or on the optimizer; `init=RUN` takes only that."""
@@ -68,7 +113,7 @@ class Learner(ABC):
         self.lr.copy_(state["lr"])
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
-        self.carried = {name: state["carried"][name] for name in self.carried}
+        self.carried = {name: state["carried"][name].to(self.device) for name in self.carried}
         self.generator.set_state(state["rng"])
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
@@ -76,3 +121,10 @@ class Learner(ABC):
         owners = {key: key.partition(".")[0] for key in weights}
         shared = nn.ModuleDict({name: module for name, module in self.modules.items() if name in owners.values()})
         shared.load_state_dict({key: weights[key] for key, owner in owners.items() if owner in shared})
+
+
+def widths(view: Tensors, inputs: list[Input], key: str) -> dict[Input, int]:
+    sizes = {name: view[name].shape[1] for name in inputs}
+    if not any(sizes.values()):
+        raise SimrealError(f"algo.{key}=[{', '.join(inputs)}] holds nothing in this task. Add observation.")
+    return sizes

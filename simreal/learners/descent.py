@@ -15,16 +15,13 @@ def descend(
     max_grad_norm: float,
 ) -> Tensor:
     """One clipped step per batch. Returns the mean norm of the gradient before clipping."""
-    parameters, norms = [each for group in optimizer.param_groups for each in group["params"]], []
+    norms = []
     for batch in batches:
-        for parameter in parameters:
-            parameter.grad = None
-        loss(batch).backward()
-        gradients = [parameter.grad for parameter in parameters]
+        gradients = gradients_of(loss(batch), optimizer)
         # What clip_grad_norm_ does, without bookkeeping that outweighs the arithmetic on small networks.
         norms.append(torch.stack(torch._foreach_norm(gradients)).norm())
         torch._foreach_mul_(gradients, (max_grad_norm / norms[-1]).clamp(max=1))
-        optimizer.step()
+        step_with(gradients, optimizer)
     return torch.stack(norms).mean()
 
 
@@ -41,7 +38,21 @@ def clip_rows(gradients: Tensor, max_norm: float) -> tuple[Tensor, Tensor]:
 
 def step_along(gradients: Tensor, optimizer: torch.optim.Optimizer) -> None:
     """One step of descent for a stack of networks, from a row of gradients per member."""
-    parameters = optimizer.param_groups[0]["params"]
-    for parameter, part in zip(parameters, gradients.split([each[0].numel() for each in parameters], 1), strict=True):
-        parameter.grad = part.contiguous().view_as(parameter)
+    parameters = _parameters(optimizer)
+    parts = gradients.split([each[0].numel() for each in parameters], 1)
+    step_with(map(Tensor.reshape_as, parts, parameters), optimizer)
+
+
+def gradients_of(loss: Tensor, optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    """For that optimizer's parameters alone. None are computed for other networks that the loss passes through."""
+    return [each.contiguous() for each in torch.autograd.grad(loss, _parameters(optimizer))]
+
+
+def step_with(gradients: Iterable[Tensor], optimizer: torch.optim.Optimizer) -> None:
+    for parameter, gradient in zip(_parameters(optimizer), gradients, strict=True):
+        parameter.grad = gradient.contiguous()
     optimizer.step()
+
+
+def _parameters(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [each for group in optimizer.param_groups for each in group["params"]]

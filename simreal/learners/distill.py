@@ -46,12 +46,11 @@ class Distill(OnPolicy):
 
     def __init__(self, config: DistillConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
-        self.worlds = len(view["observation"])
         self.optimize("policy", self.policy)
 
     def learn_from(self, teacher: Policy) -> None:
-        self.teacher = teacher
-        self.carried["teacher"] = torch.zeros(self.worlds, teacher.memory_size)
+        self.teacher = teacher.to(self.device)
+        self.carry("teacher", teacher.memory_size)
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:

@@ -3,18 +3,18 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
-from simreal.interface.actor import Input, join
+from simreal.interface.actor import join
 from simreal.interface.mirror import find_reflection
 from simreal.interface.observer import Observer, Tensors
-from simreal.learners.base import Learner, LearnerConfig
+from simreal.learners.base import Inputs, Layers, Learner, LearnerConfig, Width, widths
 from simreal.learners.schedules import adapt_to_kl, linear
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.exploration import CategoricalExploration, GaussianExploration
@@ -23,10 +23,6 @@ from simreal.networks.network import Architecture
 from simreal.networks.policy import Policy
 from simreal.networks.recurrent import Recurrence
 from simreal.settings import Fraction
-
-Width = Annotated[int, Field(ge=1, le=4096)]
-Layers = Annotated[list[Width], Field(max_length=16)]
-Inputs = Annotated[list[Input], Field(min_length=1), AfterValidator(lambda names: list(dict.fromkeys(names)))]
 
 
 class OnPolicyConfig(LearnerConfig):
@@ -70,9 +66,9 @@ class OnPolicy(Learner):
     """Of the policy as it acted."""
 
     def __init__(self, config: OnPolicyConfig, view: Tensors, observer: Observer, seed: int) -> None:
-        super().__init__(seed, config.lr)
+        super().__init__(view, seed, config.lr)
         self.config, self.outputs = config, observer.interface.outputs
-        self.policy = self.modules["policy"] = self.new_policy(view, observer)
+        self.policy = self.keep("policy", self.new_policy(view, observer))
 
     def new_policy(self, view: Tensors, observer: Observer) -> Policy:
         config, outputs = self.config, self.outputs
@@ -88,12 +84,9 @@ class OnPolicy(Learner):
 
     def optimize(self, name: str, *networks: nn.Module) -> None:
         """Give `networks` one optimizer."""
-        groups = [
-            {"params": list(each.parameters()), "lr": self.lr.clone(), "pace": self.pace(each)} for each in networks
-        ]
         # Adam without momentum is RMSprop, less the tenfold first steps that can freeze a policy for good.
         betas = (0.9, 0.999) if self.config.optimizer == "adam" else (0.0, 0.99)
-        self.optimizers[name] = torch.optim.Adam(groups, betas=betas, eps=1e-5, fused=True)
+        self.adam(name, [(each, self.pace(each)) for each in networks], betas=betas, eps=1e-5)
 
     def pace(self, network: nn.Module) -> float:
         """Its rate, as a multiple of the scheduled one."""
@@ -117,9 +110,7 @@ class OnPolicy(Learner):
     def begin_update(self, progress: float) -> None:
         if self.config.lr_schedule == "linear":
             self.lr.fill_(linear(self.config.lr, self.config.final_share, progress))
-        for optimizer in self.optimizers.values():
-            for group in optimizer.param_groups:
-                group["lr"].copy_(self.lr * group["pace"])
+        self.apply_rate()
 
     @abstractmethod
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:
@@ -140,10 +131,3 @@ class OnPolicy(Learner):
         if self.config.normalize_observations:
             self.policy.network.normalizer.update(join(self.steps.fields, self.policy.sees))
         return metrics
-
-
-def widths(view: Tensors, inputs: list[Input], key: str) -> dict[Input, int]:
-    sizes = {name: view[name].shape[1] for name in inputs}
-    if not any(sizes.values()):
-        raise SimrealError(f"algo.{key}=[{', '.join(inputs)}] holds nothing in this task. Add observation.")
-    return sizes

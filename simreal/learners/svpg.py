@@ -57,8 +57,8 @@ class SVPG(ActorCritic):
 
     def __init__(self, config: SVPGConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
-        self.prior = self.modules["prior"] = deepcopy(self.policy).requires_grad_(False)
-        self.carried["prior"] = torch.zeros(len(view["observation"]), self.prior.memory_size)
+        self.prior = self.keep("prior", deepcopy(self.policy).requires_grad_(False))
+        self.carry("prior", self.prior.memory_size)
         self.optimize("policy", self.policy)
         self.optimize("critic", self.critic)
 
@@ -116,7 +116,7 @@ class SVPG(ActorCritic):
         count, steps = self.config.particles, self.steps
         distances = squared_distances(as_rows(self.policy.parameters())).sqrt()
         # Every particle answers the same few moments, without a memory of what led there.
-        moments = {
+        moments: Tensors = {
             name: steps[name][-1, :16].repeat_interleave(count, 0) for name in ("observation", *self.policy.sees)
         }
         actions, _ = self.policy(remembering_nothing(moments, self.policy.memory_size))

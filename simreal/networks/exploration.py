@@ -4,9 +4,18 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Categorical, Distribution, Independent, Normal, TanhTransform, TransformedDistribution
 
 LOG_STD_RANGE = (-5.0, 2.0)
+
+
+def normal_like(values: Tensor, generator: torch.Generator) -> Tensor:
+    return torch.randn(values.shape, generator=generator).to(values.device)
+
+
+def choose(logits: Tensor, generator: torch.Generator) -> Tensor:
+    """Draw along the last axis. Unlike `multinomial`, Gumbel-max leaves non-finite weights for the loop to report."""
+    return (logits - torch.empty(logits.shape).exponential_(generator=generator).log().to(logits.device)).argmax(-1)
 
 
 class GaussianExploration(nn.Module):
@@ -34,7 +43,40 @@ class GaussianExploration(nn.Module):
 
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
         mean = self.mode(output)
-        return mean.addcmul(self.std(output), torch.randn(mean.shape, generator=generator, device=mean.device))
+        return mean.addcmul(self.std(output), normal_like(mean, generator))
+
+
+class SquashedExploration(nn.Module):
+    """tanh of a diagonal Gaussian, whose mean and scale both come from the network (Haarnoja et al., 2018)."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.inputs = size, 2 * size
+
+    def mode(self, output: Tensor) -> Tensor:
+        return output[..., : self.size].tanh()
+
+    def _gaussian(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """The floor under the scale is soft: below a hard one, no temperature could raise it again."""
+        (mean, raw), (least, most) = output.chunk(2, -1), LOG_STD_RANGE
+        return mean, (nn.functional.softplus(raw - least) + least).clamp(max=most)
+
+    def distribution(self, output: Tensor) -> Distribution:
+        mean, log_std = self._gaussian(output)
+        normal = Normal(mean, log_std.exp(), validate_args=False)
+        return TransformedDistribution(Independent(normal, 1), TanhTransform(), validate_args=False)
+
+    def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
+        return self.draw(output, generator)[0]
+
+    def draw(self, output: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """A sample that gradients pass through, and its log density in each dimension."""
+        mean, log_std = self._gaussian(output)
+        noise = normal_like(mean, generator)
+        raw = mean.addcmul(log_std.exp(), noise)
+        # log(1 - tanh² u) = 2 (log 2 - u - softplus(-2u)), which stays finite where tanh rounds to 1.
+        constant = -0.5 * noise.square() - math.log(4 * math.sqrt(2 * math.pi))
+        return raw.tanh(), (constant - log_std).add(raw + nn.functional.softplus(-2 * raw), alpha=2)
 
 
 class CategoricalExploration(nn.Module):
@@ -51,5 +93,7 @@ class CategoricalExploration(nn.Module):
         return Independent(Categorical(logits=output[..., None, :], validate_args=False), 1, validate_args=False)
 
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
-        # The Gumbel-max trick; unlike `multinomial`, it leaves non-finite weights for the loop to report.
-        return self.mode(output - torch.empty_like(output).exponential_(generator=generator).log())
+        return choose(output, generator)[..., None]
+
+
+Exploration = GaussianExploration | SquashedExploration | CategoricalExploration

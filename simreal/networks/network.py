@@ -38,7 +38,7 @@ class Network(nn.Module):
         super().__init__()
         hidden, activation, recurrent, size = architecture
         inputs = sum(parts.values())
-        self.normalizer = Normalizer(inputs, torch.cat([_emphasis(*part) for part in parts.items()]))
+        self.normalizer = normalizer_for(parts)
         self.cell = CELLS[recurrent](inputs, size, generator) if recurrent in CELLS else None
         self.memory_size = self.cell.memory_size if self.cell else 0
         self.layers = mlp([inputs + (size if self.cell else 0), *hidden, outputs], activation, output_gain, generator)
@@ -57,6 +57,10 @@ class Network(nn.Module):
         if features.dim() == 2:
             return self.layers(features), memory
         return self.layers(features.flatten(0, 1)).unflatten(0, features.shape[:2]), memory
+
+
+def normalizer_for(parts: dict[Input, int]) -> Normalizer:
+    return Normalizer(sum(parts.values()), torch.cat([_emphasis(*part) for part in parts.items()]))
 
 
 def _emphasis(name: Input, width: int) -> Tensor:

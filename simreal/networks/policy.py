@@ -8,7 +8,7 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import Actor, Input, join
 from simreal.interface.mirror import Reflection
 from simreal.interface.observer import Tensors
-from simreal.networks.exploration import CategoricalExploration, GaussianExploration
+from simreal.networks.exploration import Exploration
 from simreal.networks.layers import unstack
 from simreal.networks.network import Architecture, Network
 
@@ -27,7 +27,7 @@ class Policy(Actor):
         self,
         inputs: dict[Input, int],
         architecture: Architecture,
-        exploration: GaussianExploration | CategoricalExploration,
+        exploration: Exploration,
         generator: torch.Generator,
         reflection: Reflection | None = None,
     ) -> None:
@@ -56,6 +56,10 @@ class Policy(Actor):
     def sample(self, view: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         output, memory = self._output(join(view, self.sees), view["memory"])
         return self.exploration.sample(output, generator), memory
+
+    def output(self, inputs: Tensor) -> Tensor:
+        """Of a policy without memory: what its exploration reads."""
+        return self._output(inputs, inputs[..., :0])[0]
 
     def distribution(self, steps: StepSequence) -> Distribution:
         """Over steps that this policy took, from the memory that it had before the first."""

@@ -23,10 +23,21 @@ class Robot(Protocol):
         """Send commands, and return when the next period begins."""
 
 
+class GoalRefused(SimrealError):
+    """A skill was given a goal that it is too unlikely to reach. No command for it was sent."""
+
+
 def run_controller(
-    controller: Controller, robot: Robot, steps: int, record: Callable[[float, Readings, np.ndarray], bool]
+    controller: Controller,
+    robot: Robot,
+    steps: int,
+    record: Callable[[float, Readings, np.ndarray], bool],
+    min_reachability: float = 0.0,
 ) -> None:
-    """`record` gets each step's time, readings and output, in the controller's order. It returns whether to go on."""
+    """`record` gets each step's time, readings and output, in the controller's order. It returns whether to go on.
+
+    A skill's goal is held against `min_reachability` whenever it changes.
+    """
     for name in controller.inputs.keys() - robot.inputs.keys():
         raise SimrealError(f"The controller needs '{name}', and the robot has no source for it.")
     reading_order = {name: _order(wanted, robot.inputs[name], name) for name, wanted in controller.inputs.items()}
@@ -34,12 +45,17 @@ def run_controller(
     output_order = _order(robot.outputs, controller.outputs, "a command", owner="controller")
 
     controller.reset()
+    accepted = None
     for step in range(steps):
         raw = robot.read()
         readings = {name: raw[name][order] for name, order in reading_order.items()}
         output = controller.step(readings)
         if not record(step * controller.dt, readings, output):
             return
+        if min_reachability and (goal := [*readings["goal"], *readings["goal_mask"]]) != accepted:
+            if not (chance := controller.extras["reachability"][0]) >= min_reachability:
+                raise GoalRefused(f"its reachability is {chance:.2f}, below min_reachability={min_reachability:g}")
+            accepted = goal
         robot.write(output[output_order])
 
 

@@ -53,6 +53,18 @@ def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKin
     )
 
 
+def describe_mechanics(model: mujoco.MjModel) -> dict[str, list[float]]:
+    """The gear, axis, range and place of each driven joint. Masses are left out: policies are made to bear those."""
+    joints = names(model, "joint")
+    facts: dict[str, list[float]] = {}
+    for joint, gear in zip(driven_joints(model), model.actuator_gear[:, :1], strict=True):
+        if joint >= 0:
+            place = model.body_pos[model.jnt_bodyid[joint]] + model.jnt_pos[joint]
+            own = {"gear": gear, "axis": model.jnt_axis[joint], "range": model.jnt_range[joint], "place": place}
+            facts |= {f"{name} of {joints[joint]}": values.round(4).tolist() for name, values in own.items()}
+    return facts
+
+
 def _kind(model: mujoco.MjModel) -> OutputKind:
     """The physical unit of the controls, where the model leaves no doubt."""
     direct = (model.actuator_gear[:, 0] == 1).all()

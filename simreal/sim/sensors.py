@@ -159,10 +159,12 @@ class Sensors:
             columns += range(first, first + len(sensor.elements))
         self.columns = torch.tensor(columns)
 
-    def read(self, supplied: dict[str, Tensor], ids: Tensor | slice = slice(None)) -> dict[str, Tensor]:
+    def read(
+        self, supplied: dict[str, Tensor], ids: Tensor | slice = slice(None), exact: bool = False
+    ) -> dict[str, Tensor]:
         sources = [*self.sources, *(supplied[name] for name in self.supplied)]
         values = torch.cat([source[ids].to(self.dtype) for source in sources], 1).index_select(1, self.columns)
-        if self.errors:
+        if self.errors and not exact:
             values = self._spoil(values, {field: rows[ids].to(self.dtype) for field, rows in self.errors.items()})
         return dict(zip(self.widths, values.split(list(self.widths.values()), 1), strict=True))
 

@@ -62,6 +62,12 @@ class Worlds:
         """Keep per-world values that MuJoCo has no field for, such as a sensor's bias."""
         self.parameters[field] = np.tile(nominal, (self.count, 1))
 
+    def shape_like(self, world: int, model: mujoco.MjModel) -> mujoco.MjModel:
+        """Give the geoms of a copy of the model the places and sizes that they have in that world."""
+        for field in {"geom_pos", "geom_size"} & self.parameters.keys():
+            getattr(model, field).flat = self.parameters[field][world]
+        return model
+
     def reset(self, ids: np.ndarray) -> None:
         """Put worlds at the keyframe "home", or else at the model's default pose. Follow with `start`."""
         self.batch.reset(ids, keyframe=self.home_key, stage=_NO_STAGE)

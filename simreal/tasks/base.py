@@ -72,7 +72,7 @@ class Task(ABC):
         """Add to the model, before it is compiled, what depends on the config: terrain, say."""
 
     @classmethod
-    def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
+    def supplies(cls, model: mujoco.MjModel, config: Any) -> dict[str, list[str]]:
         """The inputs that `supply` returns, with the names of their elements."""
         return {}
 

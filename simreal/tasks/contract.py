@@ -33,7 +33,7 @@ def check_contract(environment: TaskEnvironment) -> None:
             )
 
     supplied = task.supply()
-    for name, elements in task.supplies(task.model).items():
+    for name, elements in task.supplies(task.model, task.config).items():
         expect(f"supply()['{name}']", supplied.get(name), worlds, len(elements))
     expect("privileged()", task.privileged(), worlds, None)
     environment.reset_all()

@@ -69,7 +69,7 @@ class TaskDefinition:
     @classmethod
     def read(cls, name: str, path: Path) -> "TaskDefinition":
         try:
-            file = parse(TaskFile, read_yaml(path))
+            file = parse(TaskFile, _read_extended(path))
         except SimrealError as error:
             raise SimrealError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
         return cls(name, path, file, _load_class(file.class_, path.parent))
@@ -98,6 +98,14 @@ class TaskDefinition:
         return TaskEnvironment(self.cls, config, table, worlds, seed, training)
 
 
+def _read_extended(path: Path) -> dict[str, Any]:
+    """A file that `extends` a shipped task holds only its differences."""
+    content = read_yaml(path)
+    if "extends" not in content:
+        return content
+    return merge(_read_extended(presets.shipped("task", str(content.pop("extends")))), content)
+
+
 def _model_path(name: str, folder: Path) -> Path:
     for prefix, home in _MODEL_HOMES.items():
         if name.startswith(prefix):
@@ -108,7 +116,7 @@ def _model_path(name: str, folder: Path) -> Path:
 def _load_class(reference: str, folder: Path) -> Any:
     module_name, _, name = reference.rpartition(":")
     if not module_name:
-        return presets.import_class(read_yaml(presets.shipped("task", name))["class"])
+        return presets.import_class(_read_extended(presets.shipped("task", name))["class"])
     try:
         is_file = module_name.endswith(".py")
         module = _import_file(folder / module_name) if is_file else importlib.import_module(module_name)

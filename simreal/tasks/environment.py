@@ -11,16 +11,18 @@ from torch import Tensor
 
 from simreal.errors import SimrealError, unknown
 from simreal.interface.environment import Environment, Outcome
+from simreal.interface.goals import GoalChooser
 from simreal.interface.observer import Observer, Tensors
 from simreal.interface.spec import Interface
 from simreal.randomization.binding import bind_table
 from simreal.randomization.randomizer import Randomizer
 from simreal.randomization.table import Table
-from simreal.sim.actuators import describe_outputs, driven_joints, is_servo
+from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
 from simreal.sim.model import load_spec
 from simreal.sim.sensors import Sensor, Sensors, channel_spans, elements_by_reading, find_sensors
 from simreal.sim.worlds import Worlds
 from simreal.tasks.base import Task, TaskConfig, per_world_attributes
+from simreal.tasks.goals import Goals, GoalsConfig
 
 
 class TaskEnvironment(Environment):
@@ -32,7 +34,7 @@ class TaskEnvironment(Environment):
         nominal = spec.compile()
         self.config = config
         self.substeps = _substeps(config.dt, nominal.opt.timestep)
-        supplied = task_class.supplies(nominal)
+        supplied = task_class.supplies(nominal, config)
         sensors = find_sensors(nominal, config.sensors, config.encoders, config.external)
         sensors += [Sensor(name, name, elements) for name, elements in supplied.items()]
         interface = Interface(
@@ -44,6 +46,8 @@ class TaskEnvironment(Environment):
             clock_hz=config.clock_hz,
             mirror=config.mirror,
             external=[*config.external, *supplied],
+            goals=config.goals if isinstance(config, GoalsConfig) else None,
+            mechanics=describe_mechanics(nominal),
         )
         self.binding = bind_table(table, spec, sensors)
         self.worlds = Worlds(spec, worlds)
@@ -52,6 +56,9 @@ class TaskEnvironment(Environment):
         self.sensors = Sensors(self.worlds, self.binding.sensors, task_class.dtype)
         self.to_control = _control_for_output(self.worlds, sensors)
         self.task = task_class(config, self.worlds, training)
+        self.goal_task = self.task if isinstance(self.task, Goals) else None
+        if self.goal_task:
+            self.goal_task.measure_with(self.sensors, self.observer)
         self.remembered = per_world_attributes(self.task)
         self.seed(np.random.default_rng(seed))
 
@@ -75,6 +82,8 @@ class TaskEnvironment(Environment):
         self.worlds.ctrl[ids] = self.to_control(self.observer.home)[ids].double()
         task.reset(ids)
         self.worlds.start(indices)
+        if self.goal_task:
+            self.goal_task.begin(ids)
         observation = self._observe_afresh(self.sensors.read(task.supply(), ids), ids)
         return self._view(observation, ids) | self._no_feedback(len(ids))
 
@@ -94,7 +103,12 @@ class TaskEnvironment(Environment):
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
         reward = torch.stack(list(terms.values())).sum(0, dtype=task.dtype)
         truncated = (task.steps >= task.episode_steps) & ~terminated
-        return Outcome(view | self._feedback(action, reward), reward, terminated, truncated, diverged, terms)
+        events = self.goal_task.events() if self.goal_task else {}
+        return Outcome(view | self._feedback(action, reward), reward, terminated, truncated, diverged, terms, events)
+
+    def take_goals_from(self, chooser: GoalChooser) -> None:
+        assert self.goal_task
+        self.goal_task.chooser = chooser
 
     def blank_view(self) -> Tensors:
         observation = torch.zeros(self.num_worlds, self.observer.size)

@@ -88,7 +88,7 @@ class GymEnvironment(Environment):
             self.reported_success = torch.tensor(info.get("is_success", np.zeros(self.num_worlds)).astype(bool))
         view = _view(self._observe(self._readings(observation))) | self._feedback(action, reward)
         ended, cut = torch.tensor(terminated), torch.tensor(truncated & ~terminated)
-        return Outcome(view, reward, ended, cut, torch.zeros_like(ended), {})
+        return Outcome(view, reward, ended, cut, torch.zeros_like(ended), {}, {})
 
     def blank_view(self) -> Tensors:
         return _view(torch.zeros(self.num_worlds, self.observer.size)) | self._no_feedback(self.num_worlds)

@@ -25,7 +25,7 @@ class Runner(Task):
         self.x = self.per_world()
 
     @classmethod
-    def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
+    def supplies(cls, model: mujoco.MjModel, config: TaskConfig) -> dict[str, list[str]]:
         positions = [f"qpos_{index}" for index in range(cls.hidden_coordinates, model.nq)]
         return {"observation": positions + [f"qvel_{index}" for index in range(model.nv)]}
 
@@ -90,9 +90,9 @@ class Ant(Runner):
         self.contact_forces = self.per_world(self.model.nbody * 6)
 
     @classmethod
-    def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
+    def supplies(cls, model: mujoco.MjModel, config: TaskConfig) -> dict[str, list[str]]:
         forces = [f"cfrc_ext_{index}" for index in range(6, model.nbody * 6)]
-        return {"observation": super().supplies(model)["observation"] + forces}
+        return {"observation": super().supplies(model, config)["observation"] + forces}
 
     def position(self) -> Tensor:
         return self.torso_position[:, 0]

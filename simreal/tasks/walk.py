@@ -74,7 +74,7 @@ class Walk(Task):
         self.floor = torch.zeros(worlds.count, len(self.feet))
 
     @classmethod
-    def supplies(cls, model: mujoco.MjModel) -> dict[str, list[str]]:
+    def supplies(cls, model: mujoco.MjModel, config: TaskConfig) -> dict[str, list[str]]:
         return {"command": ["forward", "left", "yaw"]}
 
     def reset(self, ids: Tensor) -> None:

@@ -42,3 +42,6 @@ class Terrain(Settings):
 class Course(NamedTuple):
     kind: Kind
     size: float
+
+
+ArenaName = Literal["hurdles", "limbo", "hurdles_limbo", "stairs", "gaps", "goal_wall", "pole_balance"]

@@ -1,6 +1,5 @@
 """`curves.png`: a run's metrics at a glance."""
 
-import io
 import math
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from simreal.storage import write_atomically
+from simreal.storage import write_figure
 from simreal.training.metrics import read_metrics
 
 CURVES_FILE = "curves.png"
@@ -19,7 +18,15 @@ _PANELS = {
     "Reward per step": ("reward/",),
     "Loss around each update": ("loss/before", "loss/after"),
     "KL per update": ("policy/kl",),
-    "Entropy": ("policy/entropy",),
+    "Entropy": ("policy/entropy", "policy/space_entropy"),
+    "Temperature": ("temperature/",),
+    "Q, and its error": ("critic/q", "critic/td_error"),
+    "Goals reached without exploring": ("goals/",),
+    "Goals reached, by space": ("reached/",),
+    "Reachability, by space": ("reachability/",),
+    "TD error, by space": ("td_error/",),
+    "Steps, by space": ("samples/",),
+    "Chance of choosing each space": ("chosen/",),
     "Explained variance": ("critic/explained_variance",),
     "Gradient norm, before clipping": ("grad_norm/",),
     "Curriculum, as a share of the full task": ("episode/command_share", "episode/size_"),
@@ -56,6 +63,4 @@ def plot_curves(run: Path, title: str) -> None:
         axes.xaxis.set_major_formatter(EngFormatter())
         axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.3)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=90)
-    write_atomically(run / CURVES_FILE, image.getvalue())
+    write_figure(run / CURVES_FILE, figure)

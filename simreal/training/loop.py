@@ -9,6 +9,7 @@ from typing import Any
 
 from simreal.errors import SimrealError, Stopped
 from simreal.experience.collector import Collector
+from simreal.interface.observer import Tensors
 from simreal.learners.base import Learner
 from simreal.threads import torch_threads
 from simreal.training.checkpoints import save_checkpoint
@@ -19,6 +20,7 @@ _VITAL = {
     "reward/total": "the reward",
     "loss/before": "the loss",
     "loss/after": "the loss",
+    "loss/critic": "the loss",
     "policy/std": "the exploration scale",
 }
 
@@ -42,6 +44,8 @@ class Trainer:
     def __init__(self, run: Path, collector: Collector, learner: Learner, horizon: int) -> None:
         self.run, self.collector, self.learner, self.horizon = run, collector, learner, horizon
         self.steps, self.seconds = 0, 0.0
+        self.histograms: Tensors = {}
+        """Of the latest update."""
 
     def train(self, budget: Budget, checkpoint_seconds: float, report: Reporter, signals: list[int]) -> None:
         """Runs until the budget is used, or until `signals` is no longer empty."""
@@ -51,7 +55,7 @@ class Trainer:
             row = self.iterate(share)
             self.seconds = time.monotonic() - started
             row = {"steps": self.steps, "seconds": self.seconds} | row
-            metrics.write(row)
+            metrics.write(row, self.histograms)
             report(budget.share_used(self.steps, self.seconds), row)
             diverged += row["sim/diverged"]
             if self.seconds - saved_at >= checkpoint_seconds:
@@ -66,9 +70,11 @@ class Trainer:
 
     def iterate(self, share: float) -> dict[str, float]:
         with torch_threads(1):
-            steps, scores = self.collector.collect(self.learner.act, self.horizon)
-        self.learner.observe(steps)
-        learned = {name: value.item() for name, value in self.learner.update(share).items()}
+            steps, scores = self.collector.collect(self.act, self.horizon)
+        self.learner.observe(steps.to(self.learner.device))
+        reported = self.learner.update(share)
+        learned = {name: value.item() for name, value in reported.items() if not value.dim()}
+        self.histograms = {name: values for name, values in reported.items() if values.dim()}
         self.steps += steps.reward.numel()
         if broken := _non_finite(scores | learned):
             raise SimrealError(
@@ -77,17 +83,24 @@ class Trainer:
             )
         return scores | learned
 
+    def act(self, view: Tensors) -> Tensors:
+        """The worlds are on the CPU, wherever the learner is."""
+        if self.learner.device.type == "cpu":
+            return self.learner.act(view)
+        decision = self.learner.act({name: rows.to(self.learner.device) for name, rows in view.items()})
+        return {name: rows.cpu() for name, rows in decision.items()}
+
     def save(self) -> None:
         content = {"learner": self.learner.state_dict(), "collector": self.collector.state_dict()}
         save_checkpoint(self.run, self.steps, {"steps": self.steps, "seconds": self.seconds} | content)
+        self.learner.publish(self.run)
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         self.steps, self.seconds = checkpoint["steps"], checkpoint["seconds"]
         self.learner.load_state_dict(checkpoint["learner"])
         self.collector.load_state_dict(checkpoint["collector"])
         if not self.collector.environment.resumes_exactly:
-            for rows in self.learner.carried.values():
-                rows.zero_()
+            self.learner.forget_episodes()
 
 
 def _non_finite(metrics: dict[str, float]) -> str:

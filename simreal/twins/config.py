@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from simreal.errors import SimrealError, unknown
 from simreal.settings import Settings
-from simreal.terrain.layout import Terrain
+from simreal.terrain.layout import ArenaName, Terrain
 
 if TYPE_CHECKING:
     import mujoco
@@ -27,6 +27,10 @@ class Goal(Settings):
     yaw_tolerance: PositiveFloat = 0.25
     crossing_speed: tuple[PositiveFloat, PositiveFloat] | None = None
     """The range of a forward command, under which to cross the terrain."""
+    arena: ArenaName | None = None
+    """Points to earn, by that arena's rules."""
+    standing: dict[str, tuple[float, float]] = Field(default={})
+    """For a skill: features, each with the range outside which the robot has fallen."""
 
     @property
     def walks(self) -> bool:

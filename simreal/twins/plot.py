@@ -1,13 +1,12 @@
 """`twin.png`: what the controller did on the twins."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simreal.storage import write_atomically
+from simreal.storage import write_figure
 from simreal.terrain.layout import FINISH
 from simreal.twins.config import Goal
 from simreal.twins.scoring import Episode, degrees_from_upright
@@ -20,7 +19,9 @@ def plot_episodes(folder: Path, episodes: list[Episode], goal: Goal, output_kind
     figure = Figure(figsize=(13, 4), layout="constrained")
     figure.suptitle(title, parse_math=False)
     panels = figure.subplots(1, 3)
-    if goal.max_command:
+    if "true_scene.over" in episodes[0]:
+        _plot_scene(panels, episodes, goal)
+    elif goal.max_command:
         _plot_tracking(panels, episodes, goal)
     elif goal.crossing_speed:
         _plot_crossing(panels, episodes)
@@ -29,9 +30,7 @@ def plot_episodes(folder: Path, episodes: list[Episode], goal: Goal, output_kind
     for axes in panels:
         axes.grid(alpha=0.3)
         axes.title.set_parse_math(False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=90)
-    write_atomically(folder / PLOT_FILE, image.getvalue())
+    write_figure(folder / PLOT_FILE, figure)
 
 
 def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: str) -> None:
@@ -51,6 +50,18 @@ def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: 
     for column in (column for column in episodes[0] if column.startswith("output.")):
         panels[2].plot(episodes[0]["time"], episodes[0][column], linewidth=0.8)
     panels[2].set(title="output, first episode", xlabel="s", ylabel=unit)
+
+
+def _plot_scene(panels: list[Axes], episodes: list[Episode], goal: Goal) -> None:
+    output = next(column for column in episodes[0] if column.startswith("output."))
+    lines = {"distance from the goal": "true_scene.distance", "reachability": "extra.reachability", output: output}
+    if goal.arena:
+        lines = {"points": "true_scene.points", "m ahead": "true_pos.x", "the torso's height, m": "true_pos.height"}
+    for axes, (title, column) in zip(panels, lines.items(), strict=True):
+        for episode in episodes if column in episodes[0] else ():
+            colour = "tab:red" if episode["true_scene.fallen"][-1] else "tab:blue"
+            axes.plot(episode["time"], episode[column], color=colour, linewidth=0.8, alpha=0.6)
+        axes.set(title=title, xlabel="s; red ends in a fall")
 
 
 def _plot_crossing(panels: list[Axes], episodes: list[Episode]) -> None:

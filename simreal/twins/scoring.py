@@ -16,6 +16,8 @@ def has_fallen(up: np.ndarray, touching: np.ndarray) -> bool:
 
 
 def score(episode: Episode, goal: Goal, dt: float, ground: str | None = None) -> dict[str, float]:
+    if "true_scene.over" in episode:
+        return _score_scene(episode)
     if goal.upright:
         return _score_upright(episode, goal, dt)
     if goal.crossing_speed:
@@ -25,6 +27,12 @@ def score(episode: Episode, goal: Goal, dt: float, ground: str | None = None) ->
 
 def degrees_from_upright(angle: np.ndarray) -> np.ndarray:
     return np.degrees(np.abs(angle % (2 * np.pi) - np.pi))
+
+
+def _score_scene(episode: Episode) -> dict[str, float]:
+    ending = {"success": "true_scene.reached", "points": "true_scene.points", "fall_rate": "true_scene.fallen"}
+    scores = {name: episode[column][-1] for name, column in ending.items() if column in episode}
+    return scores | ({"reachability": episode["extra.reachability"][0]} if "extra.reachability" in episode else {})
 
 
 def _score_upright(episode: Episode, goal: Goal, dt: float) -> dict[str, float]:

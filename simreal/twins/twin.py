@@ -8,6 +8,7 @@ import numpy as np
 
 from simreal.errors import SimrealError
 from simreal.twins.config import TwinConfig
+from simreal.twins.scenes import Scene
 
 GYRO_NOISE = 0.02  # rad/s
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
@@ -16,7 +17,13 @@ _BASE_TRUTH = ["forward", "left", "yaw", "x", "y", "height", "up", "touching"]
 
 class Twin:
     def __init__(
-        self, model: mujoco.MjModel, config: TwinConfig, dt: float, command: np.ndarray | None, rng: np.random.Generator
+        self,
+        model: mujoco.MjModel,
+        config: TwinConfig,
+        dt: float,
+        command: np.ndarray | None,
+        scene: Scene | None,
+        rng: np.random.Generator,
     ) -> None:
         self.model, self.data, self.rng, self.command = model, mujoco.MjData(model), rng, command
         self.period, self.latency, self.window = (
@@ -44,6 +51,10 @@ class Twin:
             self.truths["true_base"] = _BASE_TRUTH
         if command is not None:
             self.inputs["command"] = ["forward", "left", "yaw"]
+        self.scene = scene
+        if scene:
+            self.inputs |= scene.inputs
+            self.truths["true_scene"] = scene.TRUTH
         self.outputs = _output_names(model)
         self._power_up()
 
@@ -81,7 +92,7 @@ class Twin:
             readings["orientation"] = base.qpos[3:].copy()
         if self.command is not None:
             readings["command"] = self.command
-        return readings
+        return readings | (self.scene.supply(self.data, readings, self.inputs) if self.scene else {})
 
     def write(self, commands: np.ndarray) -> None:
         self.in_flight.append((self.milliseconds + self.latency, commands))
@@ -90,6 +101,8 @@ class Twin:
                 self.data.ctrl[:] = self.in_flight.popleft()[1]
             mujoco.mj_step(self.model, self.data)
             self.milliseconds += 1
+            if self.scene:
+                self.scene.watch(self.data)
             if remaining <= self.window or self.window > self.period:
                 self.counts.append(self._count())
         if self.data.warning.number[mujoco.mjtWarning.mjWARN_BADQACC]:
@@ -107,7 +120,7 @@ class Twin:
                 (bodies == self.model.jnt_bodyid[self.base.id]).any(1) & (self.model.body_weldid[bodies] == 0).any(1)
             ).any()
             truth["true_base"] = np.array([forward, left, base.qvel[5], *base.qpos[:3], rotation[8], touching])
-        return truth
+        return truth | ({"true_scene": self.scene.truth} if self.scene else {})
 
 
 def _tick(ticks: dict[str, float], joint: str) -> float:

@@ -1,11 +1,16 @@
 """`simreal eval`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
-from simreal.evaluation.episodes import EVALUATION_SEED, rank_particles, run_many, summarize
+from simreal.evaluation.episodes import EVALUATION_SEED, in_batches, rank_particles, run_many, summarize
+from simreal.evaluation.reachability import Attempts, attempt_goals, summarize_attempts
+from simreal.evaluation.reachability_plot import plot_reachability
+from simreal.networks.skill import SkillPolicy
 from simreal.randomization.table import dump_table
 from simreal.settings import Choice, Seed, checked
 from simreal.storage import refuse_taken, write_json
@@ -14,6 +19,7 @@ from simreal.workflows.policies import RANKING_EPISODES, Particle, check_particl
 from simreal.workflows.run_folder import EVAL_FILE, read_setup
 
 FORMAT = 1
+_MAPPED_STARTS = 16
 
 
 @checked
@@ -26,7 +32,7 @@ def evaluate(
     seed: Seed = EVALUATION_SEED,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Score a run's policy, without exploration, and write eval.json.
+    """Score a run's policy, without exploration, and write eval.json. Of skills, also reachability.png.
 
     run: a folder that `train` wrote.
     episodes: how many episodes to run, each in a newly drawn domain.
@@ -52,6 +58,12 @@ def evaluate(
         policy = policy.particle(choice["particle"])
     result = summarize(run_many(setup.environment, policy, episodes, seed)) | choice
     folder.mkdir(parents=True, exist_ok=True)
+    if isinstance(policy, SkillPolicy):
+        batches = [attempt_goals(each, policy) for each in in_batches(setup.environment, episodes, seed)]
+        attempts = Attempts(*map(np.concatenate, zip(*batches, strict=True)))
+        result |= summarize_attempts(attempts, policy)
+        with closing(setup.environment(_MAPPED_STARTS, seed)) as environment:
+            plot_reachability(folder, policy, environment.reset_all()["observation"], attempts, result)
     conditions = {"steps": steps, "seed": seed, "randomization": dump_table(setup.randomization)}
     write_json(folder / EVAL_FILE, {"format": FORMAT} | result | conditions)
     return result

@@ -1,11 +1,13 @@
 """`simreal play`."""
 
 from contextlib import closing
+from copy import copy
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
 import gymnasium
+import mujoco
 import numpy as np
 from pydantic import Field
 
@@ -61,11 +63,14 @@ def play(
             for _ in range(episodes) if episodes else count():
                 run_episodes(environment, policy, show)
         return None
-    poses: list[np.ndarray] = []
-    for _ in range(episodes or 1):
-        run_episodes(environment, policy, lambda: poses.append(environment.worlds.batch.qpos[0].copy()))
-    write_video(path, environment.worlds.model, np.array(poses), setup.task.dt)
+    write_video(path, [_record(environment, policy) for _ in range(episodes or 1)], setup.task.dt)
     return path
+
+
+def _record(environment: TaskEnvironment, policy: Actor) -> tuple[mujoco.MjModel, np.ndarray]:
+    poses: list[np.ndarray] = []
+    run_episodes(environment, policy, lambda: poses.append(environment.worlds.batch.qpos[0].copy()))
+    return environment.worlds.shape_like(0, copy(environment.worlds.model)), np.array(poses)
 
 
 def _play_gym(environment: GymEnvironment, policy: Actor, path: Path | None, episodes: int) -> None:

@@ -3,14 +3,16 @@
 import logging
 import math
 from contextlib import closing
+from itertools import zip_longest
 from pathlib import Path
 
 import psutil
 
+from simreal.errors import SimrealError
 from simreal.experience.collector import Collector
 from simreal.interface.actor import simulation_only
 from simreal.interface.environment import Environment
-from simreal.memory import require_memory
+from simreal.memory import available_bytes, require_memory
 from simreal.tasks.contract import check_contract
 from simreal.tasks.environment import TaskEnvironment
 from simreal.twins.config import check_names
@@ -40,6 +42,7 @@ def rehearse(setup: Setup) -> None:
         if hidden := simulation_only(learner.policy.sees):
             log.info("This actor sees what only a simulator has (%s), so it cannot be exported.", ", ".join(hidden))
         if setup.training.init is not None:
+            _refuse_other_goals(Path(setup.training.init), setup)
             start_from(Path(setup.training.init), learner)
             _warn_of_changed_meaning(Path(setup.training.init), setup)
         step, _ = collector.collect(learner.act, 1)
@@ -47,6 +50,11 @@ def rehearse(setup: Setup) -> None:
         per_step = sum(values.nbytes for values in step.fields.values()) // worlds + 4 * widest_layer
         per_world = _ROLLOUT_COPIES * setup.algo.horizon * per_step + _bytes_per_world(setup, environment)
     require_memory(setup.training.worlds, per_world)
+    if (needed := _STATE_COPIES * learner.reserved_bytes) > (free := available_bytes()):
+        raise SimrealError(
+            f"The replay and its checkpoints need about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is "
+            "free. Lower algo.replay_size."
+        )
 
 
 def check_task(setup: Setup, environment: TaskEnvironment) -> None:
@@ -63,6 +71,19 @@ def _bytes_per_world(setup: Setup, environment: Environment) -> int:
     with closing(setup.environment(WORLDS, seed=0)) as more:
         more.reset_all()
         return max(0, psutil.Process().memory_info().rss - before) // WORLDS
+
+
+def _refuse_other_goals(init: Path, setup: Setup) -> None:
+    before, now = (
+        list(each["task"].get("goals", {}).get("groups", {}).items())
+        for each in (run_folder.read_config(init), setup.as_dict())
+    )
+    for old, new in zip_longest(before, now):
+        if old != new:
+            raise SimrealError(
+                f"init={init} learned other goal spaces than this task has: they differ at "
+                f"task.goals.groups.{(old or new)[0]}. Make them equal, or leave init out."
+            )
 
 
 def _warn_of_changed_meaning(init: Path, setup: Setup) -> None:

@@ -16,6 +16,7 @@ import filelock
 from simreal import presets
 from simreal.data import CONFIGS, VERSION
 from simreal.errors import SimrealError, one_line
+from simreal.learners.skill_file import SKILLS_FILE, find_skills
 from simreal.randomization.table import parse_table
 from simreal.settings import parse, read_yaml, to_yaml
 from simreal.sim.model import copy_model
@@ -31,7 +32,9 @@ from simreal.workflows.setup import Setup, TrainingConfig, learner_class
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
 EVAL_FILE = "eval.json"
-CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task", "teacher")
+_COPIES = {"teacher": "teacher", "skills": SKILLS_FILE}
+"""The keys of `algo` that name other runs, and where this one keeps what it took from them."""
+CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task", *_COPIES.values())
 MAX_TASK_BYTES = 200_000_000
 _LIBRARIES = ("torch", "mujoco", "gymnasium", "numpy", "hydra-core", "onnx", "onnxruntime")
 
@@ -79,6 +82,8 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
         (run / "teacher" / checkpoints.FOLDER).mkdir(parents=True)
         for file in (teacher / CONFIG_FILE, checkpoints.newest(teacher)):
             shutil.copyfile(file, run / "teacher" / file.relative_to(teacher))
+    if skills := getattr(setup.algo, "skills", None):
+        shutil.copyfile(find_skills(skills), run / SKILLS_FILE)
     versions = {"simreal": VERSION, "python": platform.python_version()}
     write_json(run / "versions.json", versions | {name: version(name) for name in _LIBRARIES})
     write_config(run, setup)
@@ -116,8 +121,7 @@ def write_config(run: Path, setup: Setup) -> None:
     content = setup.as_dict()
     if isinstance(setup.task, TaskConfig):
         content["task"]["model"] = setup.task.model.relative_to(run).as_posix()
-    if content["algo"].get("teacher"):
-        content["algo"]["teacher"] = "teacher"
+    content["algo"] |= {key: copy for key, copy in _COPIES.items() if content["algo"].get(key)}
     write_atomically(run / CONFIG_FILE, to_yaml({"format": FORMAT} | content))
 
 
@@ -153,7 +157,7 @@ def read_setup(run: Path) -> Setup:
         None if twin is None else parse(TwinConfig, twin, "twin"),
         parse(
             learner_class(algo_name).Config,
-            algo | ({"teacher": run / "teacher"} if algo.get("teacher") else {}),
+            algo | {key: run / copy for key, copy in _COPIES.items() if algo.get(key)},
             "algo",
         ),
         parse(TrainingConfig, content),

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from simreal import presets
+from simreal.devices import Device
 from simreal.errors import SimrealError
 from simreal.interface.environment import Environment
 from simreal.learners.base import Learner, LearnerConfig
@@ -33,7 +35,7 @@ class TrainingConfig(Settings):
     minutes: PositiveFloat | None = None
     worlds: PositiveInt = 256
     threads: int | None = Field(default=None, ge=1, le=1024)
-    device: Literal["cpu"] = "cpu"
+    device: Device = "cpu"
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     init: str | None = None
 
@@ -50,9 +52,9 @@ class Setup:
     def environment(self, worlds: int, seed: int, training: bool = False) -> Environment:
         return self.definition.build(self.task, self.randomization, worlds, seed, training)
 
-    def learner(self, environment: Environment) -> Learner:
-        cls = learner_class(self.algo.name)
-        return cls(self.algo, environment.blank_view(), environment.observer, self.training.seed)
+    def learner(self, environment: Environment, device: torch.device | str = "cpu") -> Learner:
+        view = {name: rows.to(device) for name, rows in environment.blank_view().items()}
+        return learner_class(self.algo.name)(self.algo, view, environment.observer, self.training.seed)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -71,7 +73,8 @@ def learner_class(name: str) -> Any:
 def _tuned(definition: TaskDefinition, algo: str) -> dict[str, Any]:
     """A preset of another learner starts from the task's settings for that one."""
     preset, tuned = read_yaml(presets.shipped("algo", algo)), definition.file.tuned
-    inherited = merge(tuned.get(preset.get("preset_of", ""), {}), {"algo": preset.get("algo", {})})
+    inherited = merge(preset.get("untuned", {}), tuned.get(preset.get("preset_of", ""), {}))
+    inherited = merge(inherited, {"algo": preset.get("algo", {})})
     return merge(inherited, tuned.get(algo, {}))
 
 

@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from simreal.errors import SimrealError
 from simreal.interface.environment import Environment
 from simreal.learners.base import Learner
 from simreal.learners.distill import Distill
+from simreal.learners.on_policy import OnPolicy
+from simreal.learners.skills import Skills
 from simreal.networks.policy import Policy
 from simreal.settings import parse
 from simreal.workflows.policies import load_weights
@@ -16,9 +19,11 @@ from simreal.workflows.run_folder import read_config
 from simreal.workflows.setup import MEANINGFUL_TASK_KEYS, Setup, learner_class
 
 
-def training_learner(setup: Setup, environment: Environment) -> Learner:
+def training_learner(setup: Setup, environment: Environment, device: torch.device | str = "cpu") -> Learner:
     """Ready to train. To be evaluated or exported, a student needs no teacher."""
-    learner = setup.learner(environment)
+    learner = setup.learner(environment, device)
+    if isinstance(learner, Skills):
+        environment.take_goals_from(learner.curriculum.choose)
     if isinstance(learner, Distill):
         learner.learn_from(_load_teacher(learner.config.teacher, setup, environment))
     return learner
@@ -32,6 +37,8 @@ def _load_teacher(run: Path | None, setup: Setup, environment: Environment) -> P
         )
     taught, now = read_config(run), setup.as_dict()
     cls = learner_class(taught["algo"]["name"])
+    if not issubclass(cls, OnPolicy):
+        raise SimrealError(f"The teacher {run} is of algo={taught['algo']['name']}. Train one with algo=teacher.")
     config = parse(cls.Config, taught["algo"], "algo")
     if len({Path(each["task"].get("model", "")).name for each in (taught, now)}) > 1:
         raise SimrealError(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from simreal.devices import find_device
 from simreal.errors import SimrealError, Stopped
 from simreal.experience.collector import Collector
 from simreal.settings import Choice, checked, parse, split_choice
@@ -55,7 +56,7 @@ def train(
     minutes: the budget in time. Given both, training stops at the first.
     worlds: how many worlds step together.
     threads: how many cores to use. By default, all.
-    device: where the networks are.
+    device: where the networks are: cpu, cuda, mps, or auto for the first GPU there is.
     checkpoint_seconds: the time between checkpoints.
     init: a run whose weights to start from. Without `task`, its settings are the defaults too.
     resume: a run to continue in place.
@@ -63,9 +64,9 @@ def train(
     quiet: show no progress.
     """
     adjustable: dict[str, Any] = {"steps": steps, "minutes": minutes}
-    adjustable |= {"threads": threads, "checkpoint_seconds": checkpoint_seconds}
+    adjustable |= {"threads": threads, "device": device, "checkpoint_seconds": checkpoint_seconds}
     fixed: dict[str, Any] = {"task": task, "algo": algo, "randomization": randomization, "sampler": sampler}
-    fixed |= {"seed": seed, "worlds": worlds, "device": device, "init": None if init is None else str(init)}
+    fixed |= {"seed": seed, "worlds": worlds, "init": None if init is None else str(init)}
     if resume is None:
         return _start(plan(**fixed, **adjustable), as_path(out), quiet)
     for key, value in (fixed | {"out": out}).items():
@@ -85,6 +86,7 @@ def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) 
 
 def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
     refuse_taken(out, "a run", run_folder.CONTENTS)
+    find_device(setup.training.device)
     rehearse(setup)
     task_files = run_folder.files_of_task(setup.definition)
 
@@ -128,7 +130,7 @@ def _budget(setup: Setup) -> Budget:
 
 def _trainer(run: Path, setup: Setup) -> Trainer:
     environment = setup.environment(setup.training.worlds, setup.training.seed, training=True)
-    learner = training_learner(setup, environment)
+    learner = training_learner(setup, environment, find_device(setup.training.device))
     collector = Collector(environment, setup.training.seed, learner.policy.memory_size)
     return Trainer(run, collector, learner, setup.algo.horizon)
 

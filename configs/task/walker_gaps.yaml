@@ -1,0 +1,3 @@
+summary: A planar biped leaps gaps
+extends: walker_hurdles
+task: {arena: gaps}

@@ -1,0 +1,69 @@
+"""Fitting the reachability critic by temporal differences, on steps that the mean action took.
+
+    R(s) = reached within n steps, or else R'(s after n steps); 0 once the goal has ended any other way
+
+It is undiscounted, and a probability, so the loss is the cross-entropy with that target.
+"""
+
+from copy import deepcopy
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from simreal.experience.replay import Replay, n_step_windows
+from simreal.experience.step_sequence import StepSequence
+from simreal.learners.base import Layers
+from simreal.learners.descent import gradients_of, step_with
+from simreal.networks.network import Network
+from simreal.networks.twin_critic import trail
+from simreal.settings import Settings
+
+
+class ReachabilityConfig(Settings):
+    probe_share: float = Field(default=0.25, gt=0, le=1)
+    """The share of worlds that act as a deployed skill does, without exploration."""
+    hidden: Layers = Field(default=[128, 128, 128])
+    n_step: int = Field(default=12, ge=1, le=64)
+    lr: PositiveFloat = 1e-3
+    tau: float = Field(default=0.05, gt=0, le=1)
+    replay_size: int = Field(default=400_000, ge=1, le=10_000_000)
+    """Old steps tell of an older policy."""
+    steps_per_update: PositiveFloat = 48
+    batch_size: int = Field(default=256, ge=1, le=65_536)
+
+
+class Reachability:
+    def __init__(self, config: ReachabilityConfig, critic: Network, device: torch.device) -> None:
+        self.config, self.critic, self.target = config, critic, deepcopy(critic.layers).requires_grad_(False)
+        size = len(critic.normalizer.shift)
+        columns = {"observation": size, "reached": 1, "going_on": 1, "next_observation": size}
+        self.replay = Replay(config.replay_size, columns, device)
+
+    def observe(self, steps: StepSequence) -> None:
+        """A window also ends with the rollout. Any length gives a true equation, so nothing needs carrying over."""
+        n = self.config.n_step
+        cut = steps.done.clone()
+        cut[-1] = True
+        marks = (steps.goal_reached.float(), steps.goal_ended | steps.terminated, cut)
+        reached, ended, cut = (torch.cat([each, each.new_zeros(n - 1, steps.worlds)]) for each in marks)
+        reached, going_on, last = n_step_windows(reached, ended, cut, torch.ones_like(cut), 1.0, n, n)
+        following = steps.next_observation.take_along_dim(last[..., None], 0)
+        self.critic.normalizer.update(steps.observation)
+        outcome = {"reached": reached[..., None], "going_on": going_on[..., None], "next_observation": following}
+        self.replay.add({"observation": steps.observation} | outcome)
+
+    def fit(self, steps: int, optimizer: torch.optim.Optimizer, generator: torch.Generator) -> Tensor:
+        """Learn as much as that many new steps call for, and return the last loss."""
+        config, normalize = self.config, self.critic.normalizer
+        for _ in range(max(1, round(steps / config.steps_per_update))):
+            batch = self.replay.sample(config.batch_size, generator)
+            with torch.no_grad():
+                later = self.target(normalize(batch["next_observation"])).sigmoid()
+            log_odds = self.critic.layers(normalize(batch["observation"]))
+            loss = nn.functional.binary_cross_entropy_with_logits(
+                log_odds, batch["reached"] + batch["going_on"] * later
+            )
+            step_with(gradients_of(loss, optimizer), optimizer)
+            trail(self.target, self.critic.layers, config.tau)
+        return loss.detach()

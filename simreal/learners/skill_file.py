@@ -1,0 +1,74 @@
+"""`skills.pt`: trained skills, with all that is needed to tell whether they fit a task."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from simreal.data import ENVS
+from simreal.errors import SimrealError
+from simreal.interface.goal_spaces import GoalSpaces
+from simreal.interface.observer import Observer
+from simreal.networks.network import Architecture
+from simreal.networks.skill import SkillPolicy
+from simreal.settings import parse
+from simreal.tensor_files import load_tensors, save_tensors
+
+FORMAT = 1
+SKILLS_FILE = "skills.pt"
+_SHIPPED = "simreal:"
+
+
+def describe_robot(observer: Observer) -> dict[str, Any]:
+    """What must be equal wherever the skills are used."""
+    interface, outputs = observer.interface, observer.interface.outputs
+    return {
+        "task.dt": interface.dt,
+        "task.clock_hz": interface.clock_hz,
+        "the driven joints": outputs.names,
+        "the kind of output": outputs.kind,
+        **{f"the outputs' {name}": getattr(outputs, name) for name in ("home", "scale", "lower", "upper", "kp", "kd")},
+        **{f"the {name}": values for name, values in interface.mechanics.items()},
+    }
+
+
+def save_skills(path: Path, skills: SkillPolicy, robot: dict[str, Any], layers: list[Architecture]) -> None:
+    content = {
+        "robot": robot,
+        "goals": skills.goals.model_dump(mode="json"),
+        "observation": skills.labels,
+        "networks": [each._asdict() for each in layers],
+        "weights": {name: values.cpu() for name, values in skills.state_dict().items()},
+    }
+    save_tensors(path, content, FORMAT)
+
+
+def find_skills(source: Path) -> Path:
+    """From a run, a file, or the name of a shipped one."""
+    if str(source).startswith(_SHIPPED):
+        source = ENVS / str(source).removeprefix(_SHIPPED)
+    if source.is_dir() and not (source / SKILLS_FILE).is_file():
+        raise SimrealError(f"{source} has no {SKILLS_FILE}. Name a run of algo=skills.")
+    return source / SKILLS_FILE if source.is_dir() else source
+
+
+def load_skills(source: Path, observer: Observer) -> SkillPolicy:
+    """Refuses skills that were learned on another robot, or that see what this task does not show."""
+    path = find_skills(source)
+    content = load_tensors(path, FORMAT, fix="Copy it again, or train new skills.")
+    if not content.keys() >= {"robot", "goals", "observation", "networks", "weights"}:
+        raise SimrealError(f"{path} does not hold skills. Name a run of algo=skills, or its {SKILLS_FILE}.")
+    theirs, fix = content["robot"], "Train skills for it with algo=skills, and give them as algo.skills=RUN."
+    for name, ours in describe_robot(observer).items():
+        if theirs.get(name) != ours:
+            raise SimrealError(
+                f"The skills {source} do not fit this robot: they learned with {name} as {theirs.get(name)}, "
+                f"and here it is {ours}.\n{fix}"
+            )
+    if missing := [label for label in content["observation"] if label not in observer.labels]:
+        raise SimrealError(f"The skills {source} see {', '.join(missing)}, which task.observation lacks. Add that.")
+    layers = [Architecture(**each) for each in content["networks"]]
+    goals, actions = parse(GoalSpaces, content["goals"]), len(observer.interface.outputs.names)
+    skills = SkillPolicy(goals, content["observation"], actions, layers, torch.Generator())
+    skills.load_state_dict(content["weights"])
+    return skills.requires_grad_(False)
