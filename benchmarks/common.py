@@ -1,9 +1,15 @@
-"""What the benchmarks share: results that are kept cell by cell, and timing against a peer."""
+"""What the benchmarks share: results that are kept cell by cell, timing against a peer, and whole runs."""
 
 import json
+import os
+import shutil
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
+
+import simreal
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -36,3 +42,32 @@ def race(contenders, rounds):
     ours, *peers = rates
     ratios = {f"ratio to {peer}": [a / b for a, b in zip(rates[ours], rates[peer], strict=True)] for peer in peers}
     return {name: statistics.median(values) for name, values in (rates | ratios).items()}
+
+
+def timed_training(run, arguments):
+    """The whole command, as a user waits for it: imports and plots included."""
+    from simreal.training.metrics import read_metrics
+
+    shutil.rmtree(run, ignore_errors=True)
+    command = [sys.executable, "-m", "simreal", "train", *arguments, f"out={run}", "quiet=true"]
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    if status:
+        raise SystemExit(f"Failed: {' '.join(command)}")
+    last = read_metrics(run)[-1]
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"seconds": seconds, "seconds in the loop": last["seconds"], "steps": last["steps"], "peak GB": peak / 1e9}
+
+
+def numbers(result, prefix=""):
+    return {prefix + name: value for name, value in result.items() if isinstance(value, float)}
+
+
+def on_twins(run, episodes):
+    """Leaves the run's bundle in its folder."""
+    for stale in (run / "bundle", *run.glob("twin*")):  # of a cell that was interrupted
+        shutil.rmtree(stale, ignore_errors=True)
+    bundle = simreal.export(run, out=run / "bundle")
+    return numbers(simreal.deploy(bundle, robot="twin", episodes=episodes, out=run / "twin"), "twin ")

@@ -1,17 +1,12 @@
 """What default training reaches, and how soon: python benchmarks/learning.py [CASE[:SEED] ...]"""
 
-import os
-import shutil
-import subprocess
 import sys
-import time
 from functools import partial
 from itertools import product
 
-from common import RESULTS, cell
+from common import RESULTS, cell, on_twins, timed_training
 
 import simreal
-from simreal.training.metrics import read_metrics
 
 SEEDS = (0, 1, 2)
 ANGLE_ONLY = ["task=pendulum", "task.observation=[angle.pendulum]"]
@@ -27,6 +22,8 @@ CASES = {
     "pendulum_a2c": ["task=pendulum", "algo=a2c"],
     "pendulum_svpg": ["task=pendulum", "algo=svpg"],
     "half_cheetah_a2c": ["task=half_cheetah", "algo=a2c"],
+    "pendulum_sac": ["task=pendulum", "algo=sac"],
+    "half_cheetah_sac": ["task=half_cheetah", "algo=sac"],
     "angle_only": ANGLE_ONLY,
     "angle_only_gru": [*ANGLE_ONLY, "algo.recurrent=gru"],
     "angle_only_lstm": [*ANGLE_ONLY, "algo.recurrent=lstm"],
@@ -44,21 +41,10 @@ def run_folder(case, seed):
 
 
 def train(case, seed):
-    """The whole command, as a user waits for it: imports and plots included."""
-    run = run_folder(case, seed)
-    shutil.rmtree(run, ignore_errors=True)
-    command = [sys.executable, "-m", "simreal", "train", *CASES[case], f"seed={seed}", f"out={run}", "quiet=true"]
+    arguments = [*CASES[case], f"seed={seed}"]
     if case.endswith("_student"):
-        command.append(f"algo.teacher={run_folder(case.replace('_student', '_teacher'), seed)}")
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    if status:
-        raise SystemExit(f"Failed: {' '.join(command)}")
-    last = read_metrics(run)[-1]
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": seconds, "seconds in the loop": last["seconds"], "steps": last["steps"], "peak GB": peak / 1e9}
+        arguments.append(f"algo.teacher={run_folder(case.replace('_student', '_teacher'), seed)}")
+    return timed_training(run_folder(case, seed), arguments)
 
 
 def score(case, seed):
@@ -73,11 +59,7 @@ def score(case, seed):
         scores["particles at 90 %"] = sum(each["success_rate"] >= 0.9 for each in result["particles"])
     if case.endswith("_teacher"):
         return scores
-    for stale in (run / "bundle", *run.glob("twin*")):  # of a cell that was interrupted
-        shutil.rmtree(stale, ignore_errors=True)
-    bundle = simreal.export(run, out=run / "bundle")
-    twin = simreal.deploy(bundle, robot="twin", episodes=TWINS, out=run / "twin")
-    scores |= {f"twin {name}": value for name, value in twin.items() if isinstance(value, float)}
+    bundle, scores = run / "bundle", scores | on_twins(run, TWINS)
     if task == "go1_walk" and "student" not in case:
         corners = [
             simreal.deploy(

@@ -1,13 +1,14 @@
 """Sharing the cores between torch and MuJoCo."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 T = TypeVar("T")
+Crew = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 
 
 @contextmanager
@@ -21,11 +22,25 @@ def torch_threads(count: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def crew(size: int) -> Iterator[Crew]:
+    """Runs up to `size` independent jobs at a time, each on its share of the cores.
+
+    Small networks gain more so than by splitting layers.
+    """
+    share = torch.get_num_threads() // size
+    if share == 0 or size == 1:
+        yield lambda jobs: [job() for job in jobs]
+        return
+    with torch_threads(share), ThreadPoolExecutor(size - 1, "", torch.set_num_threads, (share,)) as pool:
+
+        def run(jobs: Sequence[Callable[[], T]]) -> list[T]:
+            others = [pool.submit(job) for job in jobs[1:]]
+            return [jobs[0](), *(other.result() for other in others)]
+
+        yield run
+
+
 def side_by_side(*jobs: Callable[[], T]) -> list[T]:
-    """Run independent jobs, each on its share of the cores. Small networks gain more so than by splitting layers."""
-    share = torch.get_num_threads() // len(jobs)
-    if share == 0:
-        return [job() for job in jobs]
-    with torch_threads(share), ThreadPoolExecutor(len(jobs) - 1, "", torch.set_num_threads, (share,)) as pool:
-        others = [pool.submit(job) for job in jobs[1:]]
-        return [jobs[0](), *(other.result() for other in others)]
+    with crew(len(jobs)) as run:
+        return run(jobs)

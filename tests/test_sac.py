@@ -72,11 +72,11 @@ def test_the_squashed_density_is_torch_s_and_stays_finite_at_the_limits():
 
 def test_each_target_trails_its_own_critic():
     critic = learner_on("pendulum", name="sac", **SMALL)[0].critic
-    weight, before = critic.online[0].weight, critic.target[0].weight.clone()
+    weight, before = critic.online.weights[0], critic.target.weights[0].clone()
     assert not torch.equal(*weight)
     weight.data += torch.tensor([1.0, 3.0]).view(2, 1, 1)
     trail(critic.target, critic.online, 0.25)
-    assert (critic.target[0].weight - before).mean((1, 2)).tolist() == pytest.approx([0.25, 0.75])
+    assert (critic.target.weights[0] - before).mean((1, 2)).tolist() == pytest.approx([0.25, 0.75])
 
 
 @pytest.mark.parametrize(("scale", "value"), [(1, 10), (0.5, 5)])

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -20,6 +22,7 @@ from simreal.networks.layers import Activation
 from simreal.networks.normalizer import Normalizer
 from simreal.networks.twin_critic import TwinCritic, trail
 from simreal.settings import Fraction
+from simreal.threads import Crew, crew
 
 _BATCHES_REPORTED = 16
 
@@ -153,26 +156,39 @@ class OffPolicy(Learner):
         self.lr.fill_(linear(config.lr, config.final_share, progress))
         self.apply_rate()
         reports: dict[str, list[Tensor]] = defaultdict(list)
-        for _ in range(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
-            for name, rows in self.descend(self.replay.sample(config.batch_size, self.generator)).items():
-                reports[name] = [*reports[name][1 - _BATCHES_REPORTED :], rows.detach()]
+        actors_generator = torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
+        with crew(2 if config.actor_every == 1 and self.device.type == "cpu" else 1) as run:
+            for _ in range(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
+                batch = self.replay.sample(config.batch_size, self.generator)
+                for name, rows in self.descend(batch, actors_generator, run).items():
+                    reports[name] = [*reports[name][1 - _BATCHES_REPORTED :], rows]
         return self.report({name: torch.cat(parts) for name, parts in reports.items()})
 
-    def descend(self, batch: Tensors) -> Tensors:
-        """One step for the critics, and perhaps for the actor."""
-        with torch.no_grad():
-            target = batch["reward"].addcmul(batch["discount"], self.next_value(batch["next_state"], self.generator))
-        values = self.critic(batch["state"], batch["action"])
-        error = values - target
-        step_with(gradients_of(error.square().mean(), self.optimizers["critic"]), self.optimizers["critic"])
-        trail(self.critic.target, self.critic.online, self.config.tau)
-        results = {"state": batch["state"], "q": values[..., 0].T, "error": error[..., 0].T}
+    def descend(self, batch: Tensors, actors_generator: torch.Generator, run: Crew) -> Tensors:
+        """One step for the critics, and perhaps for the actor. Both gradients come first, so each can have a core."""
+        jobs = [partial(self._gradients, "critic", self.critic_loss, batch, self.generator)]
         if self.updates % self.config.actor_every == 0:
-            loss, metrics = self.actor_loss(batch["state"], self.generator)
-            step_with(gradients_of(loss, self.optimizers["actor"]), self.optimizers["actor"])
+            jobs.append(partial(self._gradients, "actor", self.actor_loss, batch["state"], actors_generator))
+        results = {"state": batch["state"]}
+        for optimizer, gradients, metrics in run(jobs):
+            step_with(gradients, optimizer)
             results |= metrics
+        trail(self.critic.target, self.critic.online, self.config.tau)
         self.updates += 1
         return results
+
+    def _gradients(
+        self, name: str, loss_of: Callable[..., tuple[Tensor, Tensors]], *arguments: Any
+    ) -> tuple[torch.optim.Optimizer, list[Tensor], Tensors]:
+        optimizer, (loss, metrics) = self.optimizers[name], loss_of(*arguments)
+        return optimizer, gradients_of(loss, optimizer), {name: rows.detach() for name, rows in metrics.items()}
+
+    def critic_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
+        with torch.no_grad():
+            target = batch["reward"].addcmul(batch["discount"], self.next_value(batch["next_state"], generator))
+        values = self.critic(batch["state"], batch["action"])
+        error = values - target
+        return error.square().mean(), {"q": values[..., 0].T, "error": error[..., 0].T}
 
     def report(self, batches: Tensors) -> Tensors:
         """From the rows of the last few batches. Names with a slash are the actor's."""

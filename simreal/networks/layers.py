@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 Activation = Literal["elu", "relu", "tanh"]
-_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "elu": nn.ELU,
     "relu": partial(nn.ReLU, inplace=True),
     "tanh": nn.Tanh,
@@ -36,10 +36,6 @@ class MLP(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
         return _through(list(self), input)
 
-    def every_member(self, rows: Tensor) -> Tensor:
-        """Of a stack: each member's answer to all rows, as [member, row, output]."""
-        return _through_members(list(self), rows.expand(len(cast(Linear, self[0]).weight), -1, -1))
-
 
 def _through(layers: list[nn.Module], rows: Tensor) -> Tensor:
     """The first layer is linear. A stack sorts its rows by member once, for all layers."""
@@ -48,26 +44,17 @@ def _through(layers: list[nn.Module], rows: Tensor) -> Tensor:
         for layer in layers:
             rows = nn.functional.linear(rows, layer.weight, layer.bias) if isinstance(layer, Linear) else layer(rows)
         return rows
-    values = _through_members(layers, rows.reshape(-1, len(first), rows.shape[-1]).transpose(0, 1))
+    values = rows.reshape(-1, len(first), rows.shape[-1]).transpose(0, 1)
+    for layer in layers:
+        values = layer.bias[:, None].baddbmm(values, layer.weight.mT) if isinstance(layer, Linear) else layer(values)
     return values.transpose(0, 1).reshape(*rows.shape[:-1], -1)
 
 
-def _through_members(layers: list[nn.Module], values: Tensor) -> Tensor:
-    for layer in layers:
-        values = layer.bias[:, None].baddbmm(values, layer.weight.mT) if isinstance(layer, Linear) else layer(values)
-    return values
-
-
-def mlp(
-    sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator, layer_norm: bool = False
-) -> MLP:
-    """`layer_norm` standardizes the first hidden layer."""
+def mlp(sizes: list[int], activation: Activation, output_gain: float, generator: torch.Generator) -> MLP:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
         # With no bias, a ReLU has no gradient at a constant input, which the normalizer turns into zero.
-        layers += [Linear(inputs, outputs, 1.0, inputs**-0.5, generator), _ACTIVATIONS[activation]()]
-    if layer_norm and layers:
-        layers.insert(1, nn.LayerNorm(sizes[1], elementwise_affine=False))
+        layers += [Linear(inputs, outputs, 1.0, inputs**-0.5, generator), ACTIVATIONS[activation]()]
     return MLP(*layers, Linear(sizes[-2], sizes[-1], output_gain, 0.0, generator))
 
 
