@@ -144,8 +144,15 @@ SLIDER = """
 """
 SLIDER_SKILLS = {
     "algo": {
-        "name": "skills", "hidden": [32, 32], "batch_size": 128, "horizon": 16, "steps_per_update": 32, "lr": 3e-3,
-        "gamma": 0.9, "warmup_steps": 1000, "curriculum": {"score_steps": 5000},
+        "name": "skills",
+        "hidden": [32, 32],
+        "batch_size": 128,
+        "horizon": 16,
+        "steps_per_update": 32,
+        "lr": 3e-3,
+        "gamma": 0.9,
+        "warmup_steps": 1000,
+        "curriculum": {"score_steps": 5000},
         "reachability": {
             "hidden": [32, 32],
             "lr": 5e-3,
@@ -178,7 +185,7 @@ task:
       along: [{feature: along, range: [-1, 1], relative: true}]
       lift: [{feature: lift, range: [0, 1]}]
   start_noise: 0
-  reward: {progress: 1, reached: 0, effort: 0, fall: 0, luck: 0}
+  reward: {progress: 1, reached: 0, effort: 0, fall: 0}
 twin: {latency: 0.002}
 """)
     return folder

@@ -65,7 +65,8 @@ def test_a_goal_that_ends_is_replaced_on_the_spot_and_a_fall_replaces_the_reward
     environment.worlds.qpos[0, 0] += 1.5
     environment.worlds.qpos[0, 2] = 1.6
     outcome = environment.step(torch.ones(1, 6))
-    assert outcome.terminated and outcome.reward.item() == -1 and not outcome.events["goal_reached"]
+    assert outcome.terminated and not outcome.events["goal_reached"]
+    assert outcome.reward.item() == pytest.approx(environment.config.reward["fall"])
 
 
 def test_a_goal_set_by_a_learner_looks_as_the_robot_would_see_it():
@@ -115,6 +116,22 @@ def test_each_space_has_its_own_temperature_and_a_target_uses_that_of_the_next_s
     before = learner.next_value(state, torch.Generator())
     learner.temperature.log.data[spaces[0]] += 1
     assert torch.equal((learner.next_value(state, torch.Generator()) != before)[:, 0], spaces == spaces[0])
+
+
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_a_goal_leads_to_rest_which_pays_only_for_a_fall(share):
+    task = {"name": "walker_goals", "goals": {"steps": 4}}
+    learner, collector = learner_on(task, name="skills", rest_share=share, n_step=1, batch_size=2000, **SMALL)
+    learner.observe(collector.collect(learner.act, 60)[0])
+    batch, resting = learner.sample(), int(2000 * share)
+    now, later = (learner.policy.setter.space_of(batch[name]) == 31 for name in ("state", "next_state"))
+    assert now.tolist() == [True] * resting + [False] * (2000 - resting) and later[now].all()
+    assert not batch["state"][now, -16:].any() and batch["state"][now, :-16].any(1).all()
+
+    fell, fall = batch["discount"][:, 0] == 0, collector.environment.config.reward["fall"]
+    assert fell.any() and batch["reward"][now, 0].tolist() == pytest.approx((fall * fell[now]).tolist())
+    last_step = ~now & (batch["state"][:, -2] == 0.25)
+    assert last_step.any() and (later[last_step].all() if share else not later.any())
 
 
 def test_a_space_opens_when_all_its_smaller_ones_are_mastered():

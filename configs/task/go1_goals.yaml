@@ -16,7 +16,7 @@ task:
       velocity: [{feature: velocity.x, range: [-1, 1]}, {feature: velocity.y, range: [-0.5, 0.5]}]
       turn: [{feature: gyro.z, range: [-1.5, 1.5]}]
   standing: {position.z: [0.14, 1], up.z: [0.6, 2]}
-  reward: {progress: 1.0, reached: 0.0, effort: -0.001, fall: -1.0, luck: 0.0}
+  reward: {progress: 1.0, reached: 0.3, effort: -0.0003, fall: -1.0}
 randomization: go1
 twin:
   latency: 0.012

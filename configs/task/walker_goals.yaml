@@ -15,7 +15,7 @@ task:
       left_foot: [{feature: left_foot.x, range: [-0.72, 0.99]}, {feature: left_foot.z, range: [-1.3, 0]}]
       right_foot: [{feature: right_foot.x, range: [-0.72, 0.99]}, {feature: right_foot.z, range: [-1.3, 0]}]
   standing: {height: [0.9, 100], pitch: [-1.4, 1.4]}
-  reward: {progress: 1.0, reached: 0.0, effort: -0.001, fall: -1.0, luck: 0.0}
+  reward: {progress: 1.0, reached: 0.3, effort: -0.0003, fall: -0.6}
 randomization: walker
 twin:
   latency: 0.004
@@ -23,8 +23,4 @@ twin:
   ticks: {"*": 0.0003835}
 algo: skills
 tuned:
-  skills:
-    steps: 12_000_000
-    worlds: 128
-    checkpoint_seconds: 120
-    algo: {}
+  skills: {steps: 6_500_000}

@@ -60,7 +60,7 @@ class GoalSetter(nn.Module):
         return torch.cat([body, remaining, mask, 1 + 0 * mask[:, :1]], 1)
 
     def space_of(self, observation: Tensor) -> Tensor:
-        """The index of the space that each observation's goal is in."""
-        features = self.masks.shape[1]
+        """The index of the space that each observation's goal is in; or, with no goal, the number of spaces."""
+        masks, features = nn.functional.pad(self.masks, (0, 0, 0, 1)), self.masks.shape[1]
         mask = observation[..., self.body_size + features : self.body_size + 2 * features]
-        return (mask @ (2 * self.masks.T) - self.masks.sum(1)).argmax(-1)
+        return (mask @ (2 * masks.T) - masks.sum(1)).argmax(-1)

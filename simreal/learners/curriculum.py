@@ -15,13 +15,13 @@ _LEAST_SHARE = 0.1  # of the practice, spread evenly over the open spaces whatev
 
 
 class CurriculumConfig(Settings):
-    grow_at: Fraction = 0.0
+    grow_at: Fraction = 0.4
     """A space opens once those with one group less score this much. At 0, all are open from the start."""
     by_progress: bool = False
     """Practise a space in proportion to how much its score has lately changed."""
-    goals: Literal["uniform", "edge", "hard"] = "uniform"
+    goals: Literal["uniform", "edge", "hard"] = "edge"
     """Prefer goals whose reachability is near one half, or low."""
-    score_steps: PositiveInt = 100_000
+    score_steps: PositiveInt = 30_000
     """Steps between two scorings of the spaces."""
 
 

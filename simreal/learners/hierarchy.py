@@ -41,6 +41,10 @@ class HierarchyConfig(OffPolicyConfig):
     """Of a goal, per feature."""
     space_entropy: Fraction = 0.5
     """The target for the choice of a space, as a share of the most that it can have."""
+    persistence: float = Field(default=0.9, ge=0, lt=1)
+    """To explore, a world may repeat its last decision: the first world never, and the last with this chance."""
+    persistence_steps: PositiveInt = 500_000
+    """That chance fades to nothing over so many steps."""
     horizon: PositiveInt = 20
     steps_per_update: PositiveFloat = 64
     temperature: PositiveFloat = 0.01
@@ -87,8 +91,15 @@ class Hierarchy(OffPolicy):
         mask = policy.masks[choose(logits * (not self.warming_up), self.generator)]
         goal = self.at_random(*mask.shape) if self.warming_up else self._draw_goal(inputs, mask, self.generator)[0]
         decision = policy.in_force(view["memory"], mask, goal)
+        decision = view["memory"].where(self._persists(view["memory"]), decision)
         action, memory = policy.pursue(view, decision)
         return {"action": action, "next_memory": memory, "decision": decision}
+
+    def _persists(self, memory: Tensor) -> Tensor:
+        """Fresh decisions cancel out, and leave a robot where it stands. A held one takes it somewhere."""
+        most = self.config.persistence * max(0, 1 - self.steps_seen / self.config.persistence_steps)
+        chance = 1 - (1 - most) ** torch.linspace(0, 1, len(memory))[:, None]
+        return (torch.rand(chance.shape, generator=self.generator) < chance).to(self.device) & memory.any(1, True)
 
     def _draw_goal(self, inputs: Tensor, mask: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """With its mean log density over the features that count."""

@@ -114,7 +114,7 @@ class OffPolicy(Learner):
         """With the temperatures' losses added; and what to report."""
 
     def describe(self, steps: StepSequence) -> Tensors:
-        """The "action" as the critic takes it, and where windows are "cut" and where they "may_end"."""
+        """The "action" as the critic takes it, where windows are "cut" and where they "may_end", and any changes."""
         return {"action": steps.action, "cut": steps.truncated, "may_end": torch.ones_like(steps.truncated)}
 
     @torch.no_grad()
@@ -159,10 +159,12 @@ class OffPolicy(Learner):
         actors_generator = torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
         with crew(2 if config.actor_every == 1 and self.device.type == "cpu" else 1) as run:
             for _ in range(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
-                batch = self.replay.sample(config.batch_size, self.generator)
-                for name, rows in self.descend(batch, actors_generator, run).items():
+                for name, rows in self.descend(self.sample(), actors_generator, run).items():
                     reports[name] = [*reports[name][1 - _BATCHES_REPORTED :], rows]
         return self.report({name: torch.cat(parts) for name, parts in reports.items()})
+
+    def sample(self) -> Tensors:
+        return self.replay.sample(self.config.batch_size, self.generator)
 
     def descend(self, batch: Tensors, actors_generator: torch.Generator, run: Crew) -> Tensors:
         """One step for the critics, and perhaps for the actor. Both gradients come first, so each can have a core."""

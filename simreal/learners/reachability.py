@@ -29,7 +29,7 @@ class ReachabilityConfig(Settings):
     tau: float = Field(default=0.05, gt=0, le=1)
     replay_size: int = Field(default=400_000, ge=1, le=10_000_000)
     """Old steps tell of an older policy."""
-    steps_per_update: PositiveFloat = 48
+    steps_per_update: PositiveFloat = 160
     batch_size: int = Field(default=256, ge=1, le=65_536)
 
 

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
+from simreal.interface.actor import join_next
 from simreal.interface.observer import Observer, Tensors
+from simreal.learners.base import Layers
 from simreal.learners.curriculum import Curriculum, CurriculumConfig
 from simreal.learners.reachability import Reachability, ReachabilityConfig
 from simreal.learners.skill_file import SKILLS_FILE, describe_robot, save_skills
@@ -24,17 +26,29 @@ _GOALS_REMEMBERED = 100  # by the running share of reached goals, in each space
 
 
 class SkillsConfig(SoftConfig):
-    horizon: PositiveInt = 48
-    steps_per_update: PositiveFloat = 48
-    gamma: Fraction = 1 - 1 / 72
-    temperature: PositiveFloat = 0.01
+    horizon: PositiveInt = 24
+    steps_per_update: PositiveFloat = 32
+    gamma: Fraction = 0.97
+    final_share: Fraction = 0.1
+    tau: float = Field(default=0.02, gt=0, le=1)
+    actor_every: PositiveInt = 2
+    temperature: PositiveFloat = 0.005
+    temperature_lr: float = Field(default=1e-3, ge=0)
+    hidden: Layers = Field(default=[256, 128])
+    critic_hidden: Layers | None = Field(default=[160, 128, 128])
     temperature_per_space: bool = False
+    rest_share: float = Field(default=0.125, ge=0, lt=1)
+    """Of each batch, replayed with no goal. At 0, Q bootstraps from a goal into the next instead of into rest."""
     reachability: ReachabilityConfig = ReachabilityConfig()
     curriculum: CurriculumConfig = CurriculumConfig()
 
 
 class Skills(SoftActorCritic):
-    """Q bootstraps through the end of a goal into the next, so that a skill keeps its feet. Reachability does not."""
+    """Q goes on past the end of a goal, so that a skill keeps its feet. Reachability does not.
+
+    What follows a goal is worth what rest is: having no goal, and paying only for a fall. The next goal's value would
+    do as well on average, but the luck of its draw drowns the little that one action changes.
+    """
 
     Config = SkillsConfig
     config: SkillsConfig
@@ -48,7 +62,12 @@ class Skills(SoftActorCritic):
         self.layers = [Architecture(each, config.activation) for each in (config.hidden, config.reachability.hidden)]
         policy = SkillPolicy(goals, observer.labels, self.exploration.size, self.layers, self.generator)
         self.policy = self.keep("skills", policy)
-        self.improve(policy.actor, len(self.spaces) if config.temperature_per_space else 1)
+        self.improve(policy.actor, len(self.spaces) + 1 if config.temperature_per_space else 1)
+        body = torch.arange(self.state["observation"]) < policy.setter.body_size
+        kept = [
+            body if name == "observation" else torch.full((n,), name != "privileged") for name, n in self.state.items()
+        ]
+        self.without_goal = torch.cat(kept).float().to(self.device)
 
         self.probes = math.ceil(config.reachability.probe_share * self.worlds)
         self.reachability = Reachability(config.reachability, policy.critic, self.device)
@@ -70,7 +89,18 @@ class Skills(SoftActorCritic):
         return {"action": torch.cat([self.exploration.mode(output[: self.probes]), exploring])}
 
     def describe(self, steps: StepSequence) -> Tensors:
-        return super().describe(steps) | {"cut": steps.truncated | steps.goal_ended}
+        described = super().describe(steps) | {"cut": steps.truncated | steps.goal_ended}
+        if self.config.rest_share:
+            following = join_next(steps.fields, self.state)
+            described["next_state"] = (following * self.without_goal).where(steps.goal_ended[..., None], following)
+        return described
+
+    def sample(self) -> Tensors:
+        batch, resting = super().sample(), slice(int(self.config.rest_share * self.config.batch_size))
+        batch["state"][resting] *= self.without_goal
+        batch["next_state"][resting] *= self.without_goal
+        batch["reward"][resting] = batch["reward"][resting].clamp(max=0) * (batch["discount"][resting] == 0)
+        return batch
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:
@@ -90,7 +120,7 @@ class Skills(SoftActorCritic):
             self.policy.scores.copy_(scores)
 
     def _by_space(self, space: Tensor, values: Tensor) -> Tensor:
-        return self.tally.new_zeros(len(self.spaces)).index_add(0, space.flatten(), values.flatten().float())
+        return self.tally.new_zeros(len(self.spaces) + 1).index_add(0, space.flatten(), values.flatten().float())[:-1]
 
     def update(self, progress: float) -> Tensors:
         metrics = super().update(progress)

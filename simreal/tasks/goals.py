@@ -50,7 +50,6 @@ class Goals(Task):
         )
         one_axis = np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
         self.positions, self.speeds = (torch.tensor(each[one_axis]) for each in (model.jnt_qposadr, model.jnt_dofadr))
-        self.typical_distance = (2 / 3 * self.masks.sum(1)).sqrt().mean()  # between two uniform points
         self.chooser: GoalChooser = self._choose_uniformly
 
         self.goal, self.mask = self.per_world(len(self.centre)), self.per_world(len(self.centre))
@@ -96,7 +95,7 @@ class Goals(Task):
         if len(ids := (self.ended & upright).nonzero()[:, 0]):
             memory = self.observer.command(action, memory)[1]
             self._issue(ids, *({name: rows[ids] for name, rows in each.items()} for each in (readings, memory)))
-        return terms | {"luck": (self.distance - self.typical_distance) * (self.ended & upright)}
+        return terms
 
     def _issue(self, ids: Tensor, readings: Tensors, memory: Tensors) -> None:
         features = self.features(readings)[:, : len(self.centre)]
