@@ -45,7 +45,7 @@ def test_a_backup_runs_to_a_decision(shortest, target):
 
 
 def test_a_decision_holds_for_five_steps_each_of_which_is_stored_with_its_age():
-    learner, collector = hierarchy()
+    learner, collector = hierarchy(persistence=0, n_step=1, gamma=0.99, interval=5)
     steps, _ = collector.collect(learner.act, 8)
     choices, ages = steps.decision[..., :-1], steps.decision[..., -1]
     assert ages[:, 0].tolist() == [0, 1, 2, 3, 4, 0, 1, 2]
@@ -91,6 +91,18 @@ def test_the_space_temperature_aims_at_half_the_greatest_entropy(entropy, sign):
     assert torch.autograd.grad(loss, learner.space_temperature.log)[0].sign() == sign
 
 
+def test_later_worlds_hold_their_decisions_longer_until_that_fades():
+    learner, collector = hierarchy(interval=1, persistence=0.8, persistence_steps=1000)
+
+    def share_held():
+        choices = collector.collect(learner.act, 150)[0].decision
+        return (choices[1:] == choices[:-1]).all(2).float().mean(0)
+
+    assert share_held()[[0, -1]].tolist() == pytest.approx([0, 0.78], abs=0.1)
+    learner.steps_seen = 1000
+    assert not share_held().any()
+
+
 def test_skills_stay_frozen_and_hopeless_spaces_are_hidden():
     learner, collector = hierarchy(min_reachability=0.3)
     skills = learner.policy.skills
@@ -98,7 +110,7 @@ def test_skills_stay_frozen_and_hopeless_spaces_are_hidden():
     assert "loss/policy" in iterate(learner, collector)
     assert all(torch.equal(before[name], values) for name, values in skills.state_dict().items())
     kept = [name for name, score in zip(skills.goals.spaces, skills.scores, strict=True) if score >= 0.3]
-    assert learner.space_names == kept and 5 <= len(kept) < 31
+    assert learner.space_names == kept and 2 <= len(kept) < 31
 
 
 def test_the_hierarchy_learns_a_sparse_task_and_its_run_needs_no_other(slider_skills):

@@ -145,7 +145,7 @@ def test_only_the_critic_widens_with_what_it_may_see():
     ("actions", "algo"),
     [
         ("box", {}),
-        ("dict", {"state_dependent_std": True}),
+        ("dict", {"state_dependent_std": True, "entropy_weight": 0.1}),
         ("discrete", {}),
         ("box", {"form": "joint"}),
         ("box", {"form": "critic_first"}),

@@ -144,7 +144,8 @@ def test_a_symmetric_actor_obeys_the_mirror():
     ],
 )
 def test_resuming_is_exact_with_a_replay_that_has_wrapped(task, algo):
-    settings = {"algo": SMALL | {"replay_size": 200, "steps_per_update": 16} | algo, "worlds": 8, "quiet": True}
+    algo = SMALL | {"replay_size": 200, "steps_per_update": 16, "final_share": 1, "horizon": 8} | algo
+    settings = {"algo": algo, "worlds": 8, "quiet": True}
     simreal.train(task, steps=640, out="whole", **settings)
     simreal.train(task, steps=320, out="halves", **settings)
     simreal.train(resume="halves", steps=640, quiet=True)

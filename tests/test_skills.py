@@ -148,7 +148,7 @@ def test_a_space_opens_when_all_its_smaller_ones_are_mastered():
 
 
 def test_practice_follows_progress_in_either_direction():
-    _, curriculum = skills_and_curriculum(by_progress=True)
+    _, curriculum = skills_and_curriculum(by_progress=True, grow_at=0)
     curriculum.adapt(torch.tensor([0.6, 0.2, *[0.5] * 29]), torch.full((31,), 0.5))
     assert curriculum.weights[:3].tolist() == pytest.approx([0.1 / 31 + each for each in (0.225, 0.675, 0)], abs=1e-3)
 

@@ -20,7 +20,7 @@ from simreal.twins.variation import build_variant
 
 def arm_twin(**settings):
     config, rng = TwinConfig(**settings), np.random.default_rng(0)
-    return Twin(build_variant(mujoco.MjSpec.from_string(ARM), config, {}, rng), config, 0.02, None, rng)
+    return Twin(build_variant(mujoco.MjSpec.from_string(ARM), config, {}, rng), config, 0.02, None, None, rng)
 
 
 class Scripted:
@@ -63,7 +63,7 @@ def test_go1_s_twin_collides_on_every_link(go1_bundle):
         mujoco.MjSpec.from_file(str(go1_bundle / "twin" / "go1.xml")), config, {}, np.random.default_rng(0)
     )
     assert set(model.geom_bodyid[model.geom_contype > 0]) == set(range(model.nbody))
-    twin = Twin(model, config, 0.02, None, np.random.default_rng(0))
+    twin = Twin(model, config, 0.02, None, None, np.random.default_rng(0))
     twin.data.qpos[3:7] = [0, 1, 0, 0]
     for _ in range(50):
         twin.write(twin.data.ctrl.copy())
@@ -84,7 +84,7 @@ def test_a_delay_in_the_model_is_kept_whole_and_causes_no_kick():
         ARM.replace("<position ctrlrange", '<position nsample="2" delay="0.0095" ctrlrange')
     )
     config, rng = TwinConfig(latency=0), np.random.default_rng(0)
-    twin, forces = Twin(build_variant(spec, config, {}, rng), config, 0.001, None, rng), []
+    twin, forces = Twin(build_variant(spec, config, {}, rng), config, 0.001, None, None, rng), []
     for _ in range(12):
         twin.write(np.ones(3))
         forces.append(abs(twin.data.actuator_force[0]))

@@ -17,7 +17,7 @@ task:
       turn: [{feature: gyro.z, range: [-1.5, 1.5]}]
   standing: {position.z: [0.14, 1], up.z: [0.6, 2]}
   reward: {progress: 1.0, reached: 0.3, effort: -0.0003, fall: -1.0}
-randomization: go1
+randomization: go1_tracked
 twin:
   latency: 0.012
   ticks: {"*": 0.0003835}  # 14 bits a turn

@@ -37,3 +37,8 @@ tuned:
     worlds: 256
     task: {training_seconds: 6}
     algo: {lr: 5e-3}
+  sac:
+    steps: 300_000
+    worlds: 128
+    task: {training_seconds: 6}
+    algo: {horizon: 8, steps_per_update: 64, gamma: 0.98, n_step: 5, lr: 4e-3, final_share: 0.1, tau: 0.05, hidden: [64, 64], symmetric: true}
