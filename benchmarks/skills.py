@@ -13,16 +13,18 @@ from simreal.threads import torch_threads
 
 EPISODES = 50
 ARENAS = ("hurdles", "limbo", "hurdles_limbo", "stairs", "gaps", "goal_wall", "pole_balance")
-UNIFORM = ["task=walker_goals", "steps=600000", "algo.curriculum.grow_at=0"]
+BRIEFLY = ["task=walker_goals", "steps=400000"]
+ALL_OPEN, UNIFORM = "algo.curriculum.grow_at=0", "algo.curriculum.goals=uniform"
 CASES = {
     "walker_goals": ["task=walker_goals"],
     "go1_goals": ["task=go1_goals"],
-    "curriculum_uniform": UNIFORM,
-    "curriculum_grow": UNIFORM[:-1],
-    "curriculum_progress": [*UNIFORM, "algo.curriculum.by_progress=true"],
-    "curriculum_edge": [*UNIFORM, "algo.curriculum.goals=edge"],
+    "curriculum_uniform": [*BRIEFLY, ALL_OPEN, UNIFORM],
+    "curriculum_grow": [*BRIEFLY, UNIFORM],
+    "curriculum_progress": [*BRIEFLY, ALL_OPEN, UNIFORM, "algo.curriculum.by_progress=true"],
+    "curriculum_edge": [*BRIEFLY, ALL_OPEN],
+    "curriculum_grow_and_edge": BRIEFLY,
     **{
-        f"{arena}_{algo}": [f"task=walker_{arena}", f"algo={algo}", "minutes=10"]
+        f"{arena}_{algo}": [f"task=walker_{arena}", f"algo={algo}", "minutes=7"]
         for arena in ARENAS
         for algo in ("hierarchy", "sac")
     },
@@ -37,7 +39,7 @@ def score(case, run):
 
 
 def score_skills(case, run):
-    """An episode of goal after goal has about 15, so it takes many episodes to tell curricula apart."""
+    """An episode has only a few goals in the single groups, so it takes many to tell curricula apart."""
     nominal = partial(simreal.evaluate, run, randomization="none")
     if case.startswith("curriculum"):
         return numbers(nominal(episodes=10 * EPISODES))

@@ -14,3 +14,9 @@ twin:
   velocity_window: 0.003
   ticks: {"*": 0.0003835}
 algo: hierarchy
+tuned:
+  sac:
+    steps: 2_000_000
+    worlds: 128
+    checkpoint_seconds: 60
+    algo: {horizon: 10, steps_per_update: 48, warmup_steps: 30_000, lr: 2e-3, final_share: 0.05, tau: 0.04, actor_every: 2, temperature: 0.01, hidden: [128, 128]}

@@ -9,12 +9,13 @@ import math
 from pathlib import Path
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from simreal.errors import SimrealError, unknown
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer, Tensors
+from simreal.learners.base import Layers
 from simreal.learners.off_policy import OffPolicy, OffPolicyConfig
 from simreal.learners.skill_file import load_skills
 from simreal.networks.exploration import choose
@@ -29,7 +30,7 @@ class HierarchyConfig(OffPolicyConfig):
     """A run of `algo=skills`, or its skills.pt."""
     spaces: list[str] | None = Field(default=None, min_length=1)
     """The goal spaces on offer. By default, all that the skills have."""
-    min_reachability: Fraction = 0.0
+    min_reachability: Fraction = 0.08
     """Spaces in which the skills reach a smaller share of their goals are hidden."""
     interval: int = Field(default=5, ge=1, le=64)
     """Steps between decisions."""
@@ -37,17 +38,25 @@ class HierarchyConfig(OffPolicyConfig):
     """A backup runs to the first decision that is at least this many steps away."""
     space_draws: int = Field(default=4, ge=2)
     """The actors estimate the sum over spaces from this many draws. With no more spaces than that, it is exact."""
-    target_entropy: float = -1.0
+    target_entropy: float = -0.5
     """Of a goal, per feature."""
     space_entropy: Fraction = 0.5
     """The target for the choice of a space, as a share of the most that it can have."""
-    persistence: float = Field(default=0.9, ge=0, lt=1)
+    persistence: float = Field(default=0.95, ge=0, lt=1)
     """To explore, a world may repeat its last decision: the first world never, and the last with this chance."""
-    persistence_steps: PositiveInt = 500_000
+    persistence_steps: PositiveInt = 400_000
     """That chance fades to nothing over so many steps."""
-    horizon: PositiveInt = 20
-    steps_per_update: PositiveFloat = 64
+    horizon: PositiveInt = 10
+    steps_per_update: PositiveFloat = 48
+    warmup_steps: NonNegativeInt = 30_000
+    gamma: Fraction = 0.995
+    lr: PositiveFloat = 2e-3
+    final_share: Fraction = 0.05
+    tau: float = Field(default=0.06, gt=0, le=1)
+    actor_every: PositiveInt = 2
     temperature: PositiveFloat = 0.01
+    temperature_lr: float = Field(default=1e-3, ge=0)
+    hidden: Layers = Field(default=[128, 128])
 
 
 def offered_spaces(config: HierarchyConfig, skills: SkillPolicy) -> list[int]:
