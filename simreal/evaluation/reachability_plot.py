@@ -33,7 +33,7 @@ def plot_reachability(
     axes, (foretold, reached, goals) = figure.add_subplot(grid[len(groups)]), calibration_curve(attempts).T
     axes.plot([0, 1], [0, 1], color="gray", linewidth=0.8)
     axes.errorbar(foretold, reached, 2 * (reached * (1 - reached) / goals) ** 0.5, marker="o", markersize=4)
-    title = f"Calibration over {len(attempts.reached):,} goals: error {summary['calibration_error']:.3f}"
+    title = f"Calibration error {summary['calibration_error']:.3f}\nover {len(attempts.reached):,} goals"
     axes.set(title=title, xlabel="reachability", ylabel="share reached, ±2 standard errors")
 
     axes, spaces = figure.add_subplot(grid[lines, :]), summary["spaces"]
@@ -68,3 +68,4 @@ def _plot_map(axes: Axes, skills: SkillPolicy, bodies: Tensor, space: int) -> No
         axes.set_ylabel(labels[1], parse_math=False)
     axes.set_title(f"{name}, from standing")
     axes.set_xlabel(labels[0], parse_math=False)
+    axes.locator_params(axis="x", nbins=5)
