@@ -23,6 +23,8 @@ CASES = {
     "curriculum_progress": [*BRIEFLY, ALL_OPEN, UNIFORM, "algo.curriculum.by_progress=true"],
     "curriculum_edge": [*BRIEFLY, ALL_OPEN],
     "curriculum_grow_and_edge": BRIEFLY,
+    "all_spaces_hierarchy": ["task=walker_hurdles", "steps=400000", "algo.min_reachability=0"],
+    "hidden_spaces_hierarchy": ["task=walker_hurdles", "steps=400000"],
     **{
         f"{arena}_{algo}": [f"task=walker_{arena}", f"algo={algo}", "minutes=7"]
         for arena in ARENAS

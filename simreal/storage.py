@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
     """After this, `path` holds all of `content`, or what it held before."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

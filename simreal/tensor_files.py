@@ -14,7 +14,7 @@ from simreal.storage import check_format, write_atomically
 def save_tensors(path: Path, content: dict[str, Any], format_number: int) -> None:
     buffer = io.BytesIO()
     torch.save({"format": format_number, **content}, buffer)
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path, buffer.getbuffer())
 
 
 def load_tensors(path: Path, newest_format: int, fix: str) -> dict[str, Any]:

@@ -147,6 +147,15 @@ def test_a_hierarchy_exports_as_one_bundle_and_runs_on_the_twin(arena):
     assert {"points", "fall_rate"} <= result.keys() and (result["out"] / "twin.png").exists()
 
 
+@pytest.mark.parametrize(
+    ("change", "message"), [({"robot": 3}, "does not hold skills"), ({"weights": {}}, "do not fit its networks")]
+)
+def test_a_file_that_is_not_whole_skills_is_refused(change, message):
+    torch.save(torch.load(SHIPPED) | change, "odd.pt")
+    with pytest.raises(SimrealError, match=message):
+        hierarchy(skills="odd.pt")
+
+
 def longer_thigh():
     Path("tall.xml").write_text(
         (ENVS / "walker.xml").read_text().replace('"left_shin" pos="0 0 -0.45"', '"left_shin" pos="0 0 -0.5"')

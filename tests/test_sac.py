@@ -120,6 +120,13 @@ def test_sac_learns_and_its_bundle_acts_alike():
     assert events.Histograms("histogram/action_0")[0].histogram_value.num == 64
 
 
+def test_a_core_each_for_actor_and_critics_changes_nothing():
+    for threads in (1, 2):
+        algo = SMALL | {"name": "sac", "steps_per_update": 8}
+        simreal.train("pendulum", algo=algo, worlds=8, steps=400, threads=threads, out=str(threads), quiet=True)
+    assert same(learned_state("1"), learned_state("2"))
+
+
 def test_a_histogram_is_of_one_column_of_the_actions():
     learner, collector = learner_on("hopper", name="sac", **SMALL)
     steps, _ = collector.collect(learner.act, 8)

@@ -17,6 +17,7 @@ from simreal.tensor_files import load_tensors, save_tensors
 FORMAT = 1
 SKILLS_FILE = "skills.pt"
 _SHIPPED = "simreal:"
+_PARTS = {"robot": dict, "goals": dict, "observation": list, "networks": list, "weights": dict}
 
 
 def describe_robot(observer: Observer) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def load_skills(source: Path, observer: Observer) -> SkillPolicy:
     """Refuses skills that were learned on another robot, or that see what this task does not show."""
     path = find_skills(source)
     content = load_tensors(path, FORMAT, fix="Copy it again, or train new skills.")
-    if not content.keys() >= {"robot", "goals", "observation", "networks", "weights"}:
+    if not all(isinstance(content.get(key), kind) for key, kind in _PARTS.items()):
         raise SimrealError(f"{path} does not hold skills. Name a run of algo=skills, or its {SKILLS_FILE}.")
     theirs, fix = content["robot"], "Train skills for it with algo=skills, and give them as algo.skills=RUN."
     for name, ours in describe_robot(observer).items():
@@ -67,8 +68,13 @@ def load_skills(source: Path, observer: Observer) -> SkillPolicy:
             )
     if missing := [label for label in content["observation"] if label not in observer.labels]:
         raise SimrealError(f"The skills {source} see {', '.join(missing)}, which task.observation lacks. Add that.")
-    layers = [Architecture(**each) for each in content["networks"]]
     goals, actions = parse(GoalSpaces, content["goals"]), len(observer.interface.outputs.names)
-    skills = SkillPolicy(goals, content["observation"], actions, layers, torch.Generator())
-    skills.load_state_dict(content["weights"])
+    try:
+        layers = [Architecture(**each) for each in content["networks"]]
+        skills = SkillPolicy(goals, content["observation"], actions, layers, torch.Generator())
+        skills.load_state_dict(content["weights"])
+    except (KeyError, RuntimeError, TypeError) as error:
+        raise SimrealError(
+            f"The weights in {path} do not fit its networks. Copy it again, or train new skills."
+        ) from error
     return skills.requires_grad_(False)
