@@ -24,3 +24,5 @@ twin:
   velocity_window: 0.005
   collide_all: true
 algo: skills
+tuned:
+  skills: {steps: 1_000_000}
