@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -37,7 +38,8 @@ _PANELS = {
 }
 _ALWAYS = ("Episode return", "Episode length", "Reward per step")
 _MOST_POINTS = 80
-_MOST_LABELS = 20
+_MOST_LETTERS = 200  # in a legend that still fits its panel
+_HIGHEST = 5
 
 
 def plot_curves(run: Path, title: str) -> None:
@@ -55,8 +57,8 @@ def plot_curves(run: Path, title: str) -> None:
             means = np.array([part.mean(0) for part in np.array_split(points, min(len(points), _MOST_POINTS))])
             style = "." if len(points) == 1 else "-" if index < 10 else "--"
             axes.plot(*means.T, style, linewidth=1.2, label=name.partition("/")[2].replace("$", r"\$"))
-        if 1 < len(shown) <= _MOST_LABELS:
-            axes.legend(fontsize=7, ncols=1 + len(shown) // 5)
+        if len(shown) > 1:
+            _label(axes)
         if not shown:
             axes.text(0.5, 0.5, "nothing recorded", ha="center", color="gray", transform=axes.transAxes)
         axes.set(title=heading, xlabel="steps")
@@ -64,3 +66,13 @@ def plot_curves(run: Path, title: str) -> None:
         axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.3)
     write_figure(run / CURVES_FILE, figure)
+
+
+def _label(axes: Axes) -> None:
+    lines = axes.get_lines()
+    columns = 1 + len(lines) // 5
+    if len(lines) * max(len(str(line.get_label())) for line in lines) <= _MOST_LETTERS and columns <= 3:
+        axes.legend(fontsize=7, ncols=columns)
+    else:
+        highest = sorted(lines, key=lambda line: -np.asarray(line.get_ydata())[-1])[:_HIGHEST]
+        axes.legend(handles=highest, fontsize=7, title="highest at the end", title_fontsize=7)
