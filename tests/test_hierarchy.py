@@ -110,7 +110,7 @@ def test_skills_stay_frozen_and_hopeless_spaces_are_hidden():
     assert "loss/policy" in iterate(learner, collector)
     assert all(torch.equal(before[name], values) for name, values in skills.state_dict().items())
     kept = [name for name, score in zip(skills.goals.spaces, skills.scores, strict=True) if score >= 0.3]
-    assert learner.space_names == kept and 2 <= len(kept) < 31
+    assert learner.space_names == kept and 5 <= len(kept) < 31
 
 
 def test_the_hierarchy_learns_a_sparse_task_and_its_run_needs_no_other(slider_skills):

@@ -66,7 +66,7 @@ def test_a_goal_that_ends_is_replaced_on_the_spot_and_a_fall_replaces_the_reward
     environment.worlds.qpos[0, 2] = 1.6
     outcome = environment.step(torch.ones(1, 6))
     assert outcome.terminated and not outcome.events["goal_reached"]
-    assert outcome.reward.item() == pytest.approx(environment.config.reward["fall"])
+    assert outcome.reward.item() == pytest.approx(-0.6)
 
 
 def test_a_goal_set_by_a_learner_looks_as_the_robot_would_see_it():
