@@ -23,6 +23,8 @@ benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/particles.py
 	$(BIN)/python benchmarks/skills.py
+	$(BIN)/python benchmarks/sweeps.py
+	$(BIN)/python benchmarks/samplers.py
 
 $(VENV)/.installed: pyproject.toml tested-versions.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else "simreal needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12")'

@@ -44,21 +44,25 @@ def race(contenders, rounds):
     return {name: statistics.median(values) for name, values in (rates | ratios).items()}
 
 
-def timed_training(run, arguments):
+def timed_command(arguments):
     """The whole command, as a user waits for it: imports and plots included."""
-    from simreal.training.metrics import read_metrics
-
-    shutil.rmtree(run, ignore_errors=True)
-    command = [sys.executable, "-m", "simreal", "train", *arguments, f"out={run}", "quiet=true"]
+    command = [sys.executable, "-m", "simreal", *arguments]
     started = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     if status:
         raise SystemExit(f"Failed: {' '.join(command)}")
+    return {"seconds": seconds, "peak GB": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9}
+
+
+def timed_training(run, arguments):
+    from simreal.training.metrics import read_metrics
+
+    shutil.rmtree(run, ignore_errors=True)
+    cost = timed_command(["train", *arguments, f"out={run}", "quiet=true"])
     last = read_metrics(run)[-1]
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": seconds, "seconds in the loop": last["seconds"], "steps": last["steps"], "peak GB": peak / 1e9}
+    return cost | {"seconds in the loop": last["seconds"], "steps": last["steps"]}
 
 
 def numbers(result, prefix=""):

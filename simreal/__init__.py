@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from simreal.tasks.base import Task, TaskConfig
     from simreal.workflows.catalog import catalog
     from simreal.workflows.check import check
+    from simreal.workflows.compare import compare
     from simreal.workflows.demo import demo
     from simreal.workflows.deploy import deploy
     from simreal.workflows.evaluate import evaluate
     from simreal.workflows.export import export
     from simreal.workflows.play import play
+    from simreal.workflows.sweep import sweep
     from simreal.workflows.train import train
 
 __version__ = VERSION
@@ -35,6 +37,7 @@ __all__ = [
     "TaskConfig",
     "catalog",
     "check",
+    "compare",
     "compute_action_statistics",
     "demo",
     "deploy",
@@ -42,6 +45,7 @@ __all__ = [
     "export",
     "gae",
     "play",
+    "sweep",
     "train",
 ]
 

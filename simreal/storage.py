@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import csv
 import io
 import json
 import os
@@ -14,6 +15,8 @@ from simreal.errors import SimrealError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MAX_JSON_BYTES = 100_000_000
 
 
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
@@ -39,6 +42,33 @@ def write_figure(path: Path, figure: "Figure") -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a user's name that begins like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[str | float | None]]) -> None:
+    def shown(cell: str | float | None) -> Any:
+        return as_text(cell) if isinstance(cell, str) else f"{cell:.7g}" if isinstance(cell, float) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(shown, row) for row in rows)
+    write_atomically(path, text.getvalue())
+
+
+def read_json(path: Path, newest: int, fix: str) -> dict[str, Any]:
+    """A stored file that has a format number."""
+    if not path.is_file():
+        raise SimrealError(f"{path} does not exist. {fix}")
+    try:
+        with path.open("rb") as file:
+            content = json.loads(file.read(MAX_JSON_BYTES))
+    except (ValueError, RecursionError):
+        raise SimrealError(f"{path} is cut off or damaged. {fix}") from None
+    check_format(path, content, newest)
+    return content
 
 
 def check_format(path: Path, content: Any, newest: int) -> None:

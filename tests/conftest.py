@@ -1,3 +1,7 @@
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 import toys  # noqa: F401  (registers them)
 from helpers import SLIDER_SKILLS, TINY, write_slider
@@ -48,3 +52,26 @@ def go1_bundle(tmp_path_factory):
 def slider_skills(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slider")
     return simreal.train(write_slider(folder / "task"), **SLIDER_SKILLS, out=folder / "run")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Opens a file in headless Chromium, which can look up no host."""
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not chromium or not driver:
+        pytest.skip("needs chromium and chromedriver")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    flags = [
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "disable-component-update",
+        "host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as window:
+        yield lambda path: window.get(Path(path).resolve().as_uri()) or window

@@ -189,3 +189,57 @@ task:
 twin: {latency: 0.002}
 """)
     return folder
+
+
+# A 1 kg load on a level arm of 0.5 m. A stiff servo holds it up, with at most HOLDING_TORQUE.
+HOLDING_TORQUE, LOAD_TORQUE = 7.0, 9.81 * 0.5
+LOADED_ARM = f"""
+<mujoco>
+  <option timestep="0.005" integrator="implicitfast"/>
+  <worldbody>
+    <body><joint name="arm" axis="0 1 0" damping="0.05"/><geom size="0.02" pos="0.5 0 0" mass="1"/></body>
+  </worldbody>
+  <actuator>
+    <position joint="arm" kp="1000" kv="30" ctrlrange="-1e-4 1e-4" forcerange="-{HOLDING_TORQUE} {HOLDING_TORQUE}"/>
+  </actuator>
+</mujoco>
+"""
+LOADED_ARM_CODE = """
+from simreal import Task
+
+
+class Hold(Task):
+    def __init__(self, config, worlds, training):
+        super().__init__(config, worlds, training)
+        self.sag = self.per_world()
+
+    def reset(self, ids):
+        # Where the servo already bears all that it can, so that no overshoot decides the outcome.
+        self.worlds.qpos[ids, 0] = 0.007 + self.uniform(0, 1e-4, len(ids))
+
+    def step(self, action, memory):
+        self.sag = self.sag.maximum(self.worlds.qpos[:, 0].abs().float())
+        return {"level": 1 - self.sag}
+
+    def terminated(self):
+        return self.sag > 0.02
+
+    def judge(self):
+        return {"success": ~self.terminated()}
+"""
+
+
+def write_loaded_arm(folder):
+    """Whatever the policy, it holds exactly while mass × LOAD_TORQUE < motor × HOLDING_TORQUE."""
+    folder.mkdir()
+    (folder / "arm.xml").write_text(LOADED_ARM)
+    (folder / "task.py").write_text(LOADED_ARM_CODE)
+    (folder / "task.yaml").write_text("""
+class: task.py:Hold
+task: {model: arm.xml, dt: 0.05, seconds: 1.5, observation: [joint_pos], reward: {level: 1}}
+randomization:
+  mass: {quantity: mass, range: [0.9, 1.1]}
+  motor: {quantity: motor_strength, range: [0.9, 1.1]}
+  noise: {quantity: sensor_noise, range: [0, 0.01]}
+""")
+    return folder

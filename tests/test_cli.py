@@ -133,7 +133,7 @@ def test_a_user_s_config_folder_and_relative_paths(multirun, cli, tmp_path):
     arguments = ("task=mine", "task.model=robot/arm.xml", "randomization=heavy", "+experiment=slow", *SHORT)
     assert cli("train", *multirun, "--config-dir", "conf", *arguments)[0] == 0
     shutil.rmtree("conf")
-    (run,) = Path("runs").iterdir()
+    (run,) = (path.parent for path in Path("runs").rglob("config.yaml"))
     config = yaml.safe_load((run / "config.yaml").read_text())
     assert (config["seed"], config["algo"]["lr"], config["randomization"]["mass"]["range"]) == (7, 1e-5, [1, 3])
     assert simreal.evaluate(run, episodes=1)["length"] == 50

@@ -9,28 +9,25 @@ import inspect
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.config_store import ConfigStore
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
 from hydra.errors import HydraException, OverrideParseException
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import simreal
-from simreal.cli.output import log_to_terminal, show
+from simreal.cli.job import arguments_of, call, show_settings
+from simreal.cli.multirun import run_jobs
 from simreal.cli.verbs import OPTIONS, VERBS
 from simreal.errors import SimrealError, one_line, unknown
 from simreal.presets import SEARCH_PATH_VARIABLE
-from simreal.settings import to_yaml
 
-_CHOICES = ("task", "algo", "randomization")
+_CHOICES = ("task", "algo", "randomization", "sampler")
 _NESTED = (*_CHOICES, "twin", "goal")
 _PATHS = (
     *_CHOICES,
@@ -40,13 +37,13 @@ _PATHS = (
     "init",
     "resume",
     "video",
+    "sweep",
     "task.model",
     "task.id",
     "algo.teacher",
     "algo.skills",
+    "objective.randomization",
 )
-# A learner's keys, often tried without `algo.`
-_COMMON = ("lr", "gamma", "horizon", "epochs", "hidden", "recurrent", "particles", "teacher", "skills")
 _FLAGS = ("--help", "--cfg", "--multirun", "--config-dir")
 
 
@@ -71,8 +68,7 @@ def run_verb(verb: str, arguments: list[str]) -> None:
         return
 
     environment = {"HYDRA_FULL_ERROR": "1"}  # errors are ours to report
-    flags = ["--multirun"] if options.multirun and not options.cfg else []
-    flags += ["--cfg", options.cfg] if options.cfg in ("hydra", "all") else []
+    flags = ["--cfg", options.cfg] if options.cfg in ("hydra", "all") else []
     if options.config_dir:
         if not options.config_dir.is_dir():
             raise SimrealError(f"--config-dir {options.config_dir} is not a folder. Check the path.")
@@ -80,49 +76,45 @@ def run_verb(verb: str, arguments: list[str]) -> None:
         flags += ["--config-dir", str(options.config_dir)]
     overrides = [_for_hydra(override, options.multirun) for override in options.overrides]
 
-    failures: list[Exception] = []
+    def launch(job: Callable[..., Any], folder: Path, defaults: list[str], more: dict[str, str]) -> None:
+        with env_override(more):
+            _run_hydra(verb, job, folder, [*overrides, *defaults, "--multirun", *flags])
 
-    def job(config: DictConfig) -> None:
-        # Hydra would print a failed job's overrides, in our rewritten form, and abandon the other jobs.
-        try:
-            _run_job(verb, config, options.cfg == "job")
-        except Exception as error:
-            failures.append(error)
-            if "--multirun" in flags:
-                print(f"Job {HydraConfig.get().job.num} failed: {one_line(error)}.", file=sys.stderr)
-
-    with tempfile.TemporaryDirectory() as scratch, _as_process([*overrides, *flags], environment):
-        ConfigStore.instance().store(name=verb, node=_open_config(scratch))
-        try:
-            hydra.main(config_name=verb, version_base="1.3")(job)()
-            if failures:
-                raise failures[0]
-        except OverrideParseException as error:
-            written = str(error.override).lstrip("+")
-            raise SimrealError(f"Cannot read '{written}'. Write key=value, and quote any odd value.") from None
-        except (HydraException, OmegaConfBaseException) as error:
-            lines = str(error).replace("++", "").strip().splitlines() or [one_line(error.__cause__ or error)]
-            hint = " Several values need -m; a list needs [brackets]." if "Ambiguous" in lines[0] else ""
-            raise SimrealError(f"{lines[0].rstrip('.')}.{hint}") from None
+    with env_override(environment):
+        if options.multirun and not options.cfg:
+            run_jobs(verb, options.overrides, launch)
+            return
+        composed: list[dict[str, Any]] = []
+        with tempfile.TemporaryDirectory() as scratch:
+            _run_hydra(verb, lambda own: composed.append(arguments_of(verb, own)), Path(scratch), [*overrides, *flags])
+        for each in composed:
+            (show_settings if options.cfg else call)(verb, each)
 
 
-@contextmanager
-def _as_process(arguments: list[str], environment: dict[str, str]) -> Iterator[None]:
+def _run_hydra(verb: str, job: Callable[..., Any], folder: Path, arguments: list[str]) -> None:
     """`hydra.main` takes its input from the process, and from nowhere else."""
     argv, sys.argv = sys.argv, ["simreal", *arguments]
+    ConfigStore.instance().store(name=verb, node=_open_config(folder))
     try:
-        with env_override(environment):
-            yield
+        hydra.main(config_name=verb, version_base="1.3")(lambda config: job(config))()
+    except OverrideParseException as error:
+        written = str(error.override).lstrip("+")
+        raise SimrealError(f"Cannot read '{written}'. Write key=value, and quote any odd value.") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        lines = str(error).replace("++", "").strip().splitlines() or [one_line(error.__cause__ or error)]
+        hint = " Several values need -m; a list needs [brackets]." if "Ambiguous" in lines[0] else ""
+        raise SimrealError(f"{lines[0].rstrip('.')}.{hint}") from None
     finally:
         sys.argv = argv
 
 
-def _open_config(scratch: str) -> DictConfig:
+def _open_config(folder: Path) -> DictConfig:
     """Keys are checked by the verb, which can say what was meant. Verbs choose their own folders, too."""
+    place = str(folder.resolve())
     config = OmegaConf.create(
         {
             "defaults": [{"override hydra/job_logging": "none"}, {"override hydra/hydra_logging": "none"}, "_self_"],
-            "hydra": {"run": {"dir": scratch}, "sweep": {"dir": scratch}, "output_subdir": None},
+            "hydra": {"run": {"dir": place}, "sweep": {"dir": place, "subdir": "."}, "output_subdir": None},
         }
     )
     for key in _NESTED:
@@ -139,48 +131,16 @@ def _for_hydra(override: str, multirun: bool) -> str:
     if key.startswith("~"):
         return f"++{key[1:]}=null"
     key = key.lstrip("+")
-    if key in _PATHS and value and not re.match(r"""["'{]|\$\{""", value) and value != "null":
+    if key == "runs" and value and "'" not in value and '"' not in value:
+        value = (
+            "[" + ",".join(f"'{part.strip()}'" for part in value.removeprefix("[").removesuffix("]").split(",")) + "]"
+        )
+    is_swept = multirun and re.fullmatch(r"choice\(.*\)", value)
+    if key in _PATHS and value and not re.match(r"""["'{]|\$\{""", value) and value != "null" and not is_swept:
         # Hydra's grammar has no room for accents or brackets, and would read the folder 007 as a number.
         parts = value.split(",") if multirun else [value]
         value = ",".join("'" + part.replace("'", r"\'") + "'" for part in parts)
     return f"++{key}{'.name' if key in _CHOICES and not value.startswith('{') else ''}={value}"
-
-
-def _run_job(verb: str, config: DictConfig, only_show: bool) -> None:
-    given: Any = OmegaConf.to_container(config, resolve=True)
-    arguments = {key: value for key, value in given.items() if value != {} or key not in _NESTED}
-    function = getattr(simreal, VERBS[verb].function)
-    parameters = inspect.signature(function).parameters
-    for key in arguments.keys() - parameters.keys():
-        raise unknown("key", str(key), [*parameters, *(f"algo.{name}" for name in _COMMON if "algo" in parameters)])
-    job = HydraConfig.get()
-    if job.mode == RunMode.MULTIRUN and arguments.get("out") is not None and not _varies_by_job("out", job):
-        arguments["out"] = Path(arguments["out"], str(job.job.num))
-    log_to_terminal()
-    if only_show:
-        print(to_yaml(_settings(verb, parameters, arguments)), end="")
-    else:
-        show(verb, function(**arguments))
-
-
-def _varies_by_job(key: str, job: Any) -> bool:
-    return any(override.startswith(f"++{key}=") and "${" in override for override in job.overrides.task)
-
-
-def _settings(verb: str, parameters: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """What a call would use, with presets and defaults filled in."""
-    settings = {name: None if each.default is each.empty else each.default for name, each in parameters.items()}
-    settings |= arguments
-    if arguments.get("resume"):
-        from simreal.workflows.run_folder import read_config
-
-        return read_config(Path(arguments["resume"])) | arguments
-    if verb in ("train", "demo", "check") and (settings["task"] or settings.get("init")):
-        from simreal.workflows.train import plan
-
-        planned = plan(**{key: value for key, value in settings.items() if key not in ("out", "quiet", "resume")})
-        settings |= {key: value for key, value in planned.as_dict().items() if key in settings}
-    return settings
 
 
 def _help(verb: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import textwrap
 from typing import Any
 
 from rich.console import Console
@@ -33,6 +34,10 @@ def show(verb: str, result: Any) -> None:
             _show_evaluation(result)
         case "play" if result is not None:
             print(f"The video is {result}")
+        case "sweep":
+            _show_sweep(result)
+        case "compare":
+            _show_comparison(result)
         case "export":
             print(f"The bundle is in {result}")
         case "deploy":
@@ -65,6 +70,29 @@ def _show_evaluation(result: dict[str, Any]) -> None:
     print(_scores(result))
 
 
+def _show_sweep(result: dict[str, Any]) -> None:
+    print(textwrap.fill(result["verdict"], 100))
+    print(f"\nThe report is {result['out'] / 'report.html'}\nTo watch the worst case: {result['replay']}")
+    if result["unmet"]:
+        raise SimrealError("\n".join(result["unmet"]))
+
+
+def _show_comparison(result: dict[str, Any]) -> None:
+    table = Table("", "runs", "success", "95% interval", "IQM return", "95% interval", box=None, pad_edge=False)
+    for group in result["groups"]:
+        success = ("", "")
+        if group["success_rate"] is not None:
+            success = (f"{group['success_rate']:.1%}", "{:.1%} to {:.1%}".format(*group["success_ci"]))
+        returns = (f"{group['return_iqm']:.1f}", "{:.1f} to {:.1f}".format(*group["return_ci"]))
+        table.add_row(group["label"], str(len(group["runs"])), *success, *returns)
+    _print_table(table)
+    print(f"\n{result['verdict']}\nThe report is {result['out'] / 'report.html'}")
+
+
+def _print_table(table: Table) -> None:
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+
+
 def _show_catalog(catalog: dict[str, dict[str, str]]) -> None:
     for heading, entries in catalog.items():
         print(heading.capitalize())
@@ -81,7 +109,7 @@ def _show_check(report: Any) -> None:
             span = "{} {:g} to {:g}".format(effect["operation"], *effect["range"])
             table.add_row(name, effect["quantity"], span, f"{effect['motion']:.2g}", f"{effect['reading']:.2g}")
         print("\nHow far apart the ends of each range take the robot (rad or m), and what it reads:\n")
-        Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+        _print_table(table)
     if report.problems:
         raise SimrealError("\n".join(report.problems))
     print("\nEvery entry has an effect." if report.effects else "\nNothing is randomized.")
@@ -89,9 +117,11 @@ def _show_check(report: Any) -> None:
 
 def _show_demo(result: dict[str, Any]) -> None:
     twin = result["twin"]
-    files = [result["run"] / "curves.png", result["bundle"], twin["out"] / "twin.png", twin.get("video")]
+    files = {"Learning curves": result["run"] / "curves.png", "Where it fails": result["sweep"]["out"] / "report.html"}
+    files |= {"Controller": result["bundle"], "Plot of the twins": twin["out"] / "twin.png", "Video": twin.get("video")}
     print(f"\nIn randomized worlds, {_scores(result['randomized'])}")
-    print(f"On twins that it never trained on, {_scores(twin)}\n")
-    for label, path in zip(("Learning curves", "Controller", "Plot of the twins", "Video"), files, strict=True):
+    print(f"On twins that it never trained on, {_scores(twin)}")
+    print(textwrap.fill(result["sweep"]["verdict"], 100), end="\n\n")
+    for label, path in files.items():
         if path:
             print(f"  {label:<18} {path}")

@@ -12,12 +12,14 @@ class Verb(NamedTuple):
 
 
 VERBS = {
-    "demo": Verb("demo", "[task=NAME]", "Train, export, and run the result on simulated twins"),
+    "demo": Verb("demo", "[task=NAME]", "Train, sweep, export, and run the result on simulated twins"),
     "list": Verb("catalog", "", "Show the tasks, learners, samplers and robots"),
     "check": Verb("check", "task=NAME", "Audit a model, its sensors and its randomization"),
     "train": Verb("train", "task=NAME | resume=RUN", "Train a policy"),
     "eval": Verb("evaluate", "run=RUN", "Score a run's policy"),
     "play": Verb("play", "run=RUN [video=FILE]", "Watch a run's policy, or record it"),
+    "sweep": Verb("sweep", "run=RUN | bundle=DIR", "Find where a policy fails"),
+    "compare": Verb("compare", "runs=DIR", "Score runs side by side, over seeds"),
     "export": Verb("export", "run=RUN", "Write a run's policy as an ONNX bundle"),
     "deploy": Verb("deploy", "bundle=DIR robot=twin", "Run a bundle on a robot"),
 }
@@ -31,6 +33,6 @@ Options:
 
 
 def overview() -> str:
-    lines = [f"  {name:<7}{verb.usage:<25}{verb.summary}" for name, verb in VERBS.items()]
+    lines = [f"  {name:<10}{verb.usage:<25}{verb.summary}" for name, verb in VERBS.items()]
     heading = f"simreal {VERSION}: from a robot file to a policy running on that robot."
     return "\n".join([heading, "", "Usage: simreal VERB key=value ...", "", *lines, "", OPTIONS])

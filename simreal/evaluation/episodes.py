@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-import numpy as np
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 
+from simreal.evaluation.intervals import student_interval
 from simreal.interface.actor import Actor, remembering, remembering_nothing
-from simreal.interface.environment import Environment, with_rows
+from simreal.interface.environment import Environment
 from simreal.interface.observer import Tensors
 from simreal.threads import torch_threads
 
@@ -23,10 +22,19 @@ Build = Callable[[int, int], Environment]  # (worlds, seed)
 
 
 @torch.no_grad()
-def run_episodes(environment: Environment, policy: Actor, watch: Callable[[], Any] = lambda: None) -> Tensors:
-    """One episode per world, so that short episodes are not counted more often. `watch` is called at each state."""
-    view = remembering_nothing(environment.reset_all(), policy.memory_size)
-    running = torch.ones(environment.num_worlds, dtype=torch.bool)
+def run_episodes(
+    environment: Environment,
+    policy: Actor,
+    watch: Callable[[], Any] = lambda: None,
+    start: Tensors | None = None,
+    running: Tensor | None = None,
+) -> Tensors:
+    """One episode per world, so that short episodes are not counted more often. `watch` is called at each state.
+
+    A caller that has reset the worlds itself gives their view as `start`, and may have only some `running`.
+    """
+    view = remembering_nothing(start or environment.reset_all(), policy.memory_size)
+    running = torch.ones(environment.num_worlds, dtype=torch.bool) if running is None else running
     scores = {"return": torch.zeros(len(running), dtype=torch.float64), "length": torch.zeros(len(running))}
     watch()
     with torch_threads(1):
@@ -34,18 +42,18 @@ def run_episodes(environment: Environment, policy: Actor, watch: Callable[[], An
             action, memory = policy(view)
             outcome = environment.step(environment.interface.outputs.clip(action))
             watch()
-            scores["return"] += outcome.reward * running
+            scores["return"] += outcome.reward.where(running, 0)
             scores["length"] += running
             view = remembering(outcome.view, memory)
             done = outcome.terminated | outcome.truncated | (step == MAX_EPISODE_STEPS)
-            if done.any():
+            if (done & running).any():
                 for name, values in environment.judge().items():
                     scores[name] = torch.where(done & running, values.double(), scores.get(name, 0.0))
-                running &= ~done
+                running = running & ~done
                 if not running.any():
                     break
-                ids = done.nonzero()[:, 0]
-                view = with_rows(view, ids, remembering_nothing(environment.reset(ids), policy.memory_size))
+            if done.any():
+                environment.retire(done.nonzero()[:, 0])
     return scores
 
 
@@ -77,13 +85,12 @@ def rank_particles(build: Build, population: Actor, episodes: int, seed: int) ->
 def summarize(scores: Tensors) -> dict[str, Any]:
     """`return_ci` is Student's 95 % interval of the mean. One episode gives none."""
     returns = scores["return"].numpy()
-    count, mean = len(returns), float(returns.mean())
-    margin = float(stdtrit(count - 1, 0.975) * np.std(returns, ddof=1)) / math.sqrt(count) if count > 1 else None
+    interval = student_interval(returns)
     return {
-        "return_mean": mean,
-        "return_ci": None if margin is None else [mean - margin, mean + margin],
+        "return_mean": float(returns.mean()),
+        "return_ci": interval and list(interval),
         "success_rate": scores["success"].mean().item() if "success" in scores else None,
-        "episodes": count,
+        "episodes": len(returns),
         **{name: _mean(values) for name, values in scores.items() if name not in ("return", "success")},
     }
 

@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from pathlib import Path
 
 from simreal.errors import SimrealError, one_line
+from simreal.evaluation.video import check_video_path
 from simreal.sim.camera import aim_camera
 from simreal.sim.worlds import Worlds
 
@@ -17,8 +19,11 @@ class _Closed(Exception):
     pass
 
 
-def require_display() -> None:
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+def check_screen(video: Path | None) -> None:
+    """There must be a video to write, or else a display."""
+    if video is not None:
+        check_video_path(video)
+    elif sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise SimrealError("There is no display for the viewer. Record a video instead, with video=FILE.mp4.")
 
 

@@ -41,7 +41,8 @@ class Collector:
         """
         rows, scores = self._run(act, steps)
         # Stacked out here, because tensors made in inference mode cannot be learned from.
-        return StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]}), scores
+        sequence = StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]})
+        return sequence, scores | self.environment.adapt(sequence)
 
     @torch.inference_mode()
     def _run(self, act: Callable[[Tensors], Tensors], steps: int) -> tuple[list[Tensors], dict[str, float]]:
@@ -77,8 +78,10 @@ class Collector:
 
     def _record(self, ended: Tensor, finished: dict[str, list[Tensor]]) -> None:
         scores = {"return": self.episode_return, "length": self.episode_length, **self.environment.judge()}
+        scores = {name: values[ended] for name, values in scores.items()}
+        self.environment.hear(ended, scores)
         for name, values in scores.items():
-            finished[name].append(values[ended])
+            finished[name].append(values)
 
     def _restart(self, ids: Tensor) -> None:
         self.view = with_rows(self.view, ids, remembering_nothing(self.environment.reset(ids), self.memory_size))

@@ -1,13 +1,16 @@
 """What the collector, the evaluator and the exporter need from a batch of worlds."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from simreal.interface.goals import GoalChooser
 from simreal.interface.observer import Observer, Tensors
+
+if TYPE_CHECKING:
+    from simreal.experience.step_sequence import StepSequence
 
 
 class Outcome(NamedTuple):
@@ -65,6 +68,17 @@ class Environment(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the worlds hold outside this process's memory."""
+
+    def retire(self, ids: Tensor) -> None:
+        """Nobody will look at those worlds again before they are reset."""
+        self.reset(ids)
+
+    def hear(self, ids: Tensor, scores: Tensors) -> None:  # noqa: B027
+        """In training, the episodes of the worlds `ids` have ended so. They are about to be reset."""
+
+    def adapt(self, steps: "StepSequence") -> dict[str, float]:
+        """In training, called after each rollout. Returns metrics."""
+        return {}
 
     def take_goals_from(self, chooser: GoalChooser) -> None:
         """Of an environment whose interface has goals: let a learner set them."""

@@ -25,7 +25,7 @@ class A2C(ActorCritic):
         self.optimize("joint", self.policy, self.critic)
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
-        return -(steps.advantage * statistics.log_prob).mean()
+        return -(self.advantage(steps) * statistics.log_prob).mean()
 
     def update(self, progress: float) -> dict[str, Tensor]:
         self.begin_update(progress)

@@ -12,6 +12,7 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import join, join_next
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.base import Inputs, Layers, widths
+from simreal.learners.epopt import ReturnForecast, in_worst_episodes
 from simreal.learners.on_policy import OnPolicy, OnPolicyConfig
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.network import Architecture, Network
@@ -34,6 +35,10 @@ class ActorCriticConfig(OnPolicyConfig):
     critic_recurrent: Recurrence | None = None
     critic_sees: Inputs = Field(default=["observation", "privileged"])
     normalize_rewards: bool = True
+    epopt: float = Field(default=1.0, gt=0, le=1)
+    """The share of episodes, worst first, that the policy learns from. The critic learns from all."""
+    epopt_warmup: Fraction = 0.3
+    """The share of the budget before that begins."""
 
     @property
     def has_memory(self) -> bool:
@@ -69,6 +74,10 @@ class ActorCritic(OnPolicy):
         self.reward_normalizer = self.keep("reward", RewardNormalizer(config.gamma))
         self.carry("critic", self.critic.memory_size)
         self.carry("return")
+        self.focused = False
+        if config.epopt < 1:
+            self.forecast = self.keep("forecast", ReturnForecast())
+            self.carry("episode", 2)
 
     def new_critic(self, view: Tensors) -> Network:
         config = self.config
@@ -99,6 +108,17 @@ class ActorCritic(OnPolicy):
         if config.normalize_observations:
             self.critic.normalizer.update(self.steps.state)
         self.steps.fields |= self.assess()
+        if config.epopt < 1:
+            returns, self.carried["episode"] = self.forecast(steps, self.carried["episode"])
+            self.steps.fields["worst"] = in_worst_episodes(returns, steps.done, config.epopt, config.fewest_worlds)
+
+    def begin_update(self, progress: float) -> None:
+        super().begin_update(progress)
+        self.focused = self.config.epopt < 1 and progress >= self.config.epopt_warmup
+
+    def advantage(self, steps: StepSequence) -> Tensor:
+        """What a policy's loss weighs each step by."""
+        return steps.advantage * steps.worst / self.config.epopt if self.focused else steps.advantage
 
     def shaped_reward(self, steps: StepSequence) -> Tensor:
         return steps.reward

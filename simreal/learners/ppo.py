@@ -54,7 +54,7 @@ class PPO(ActorCritic):
             self.optimize("critic", self.critic)
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
-        return clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), steps.advantage, self.clip)
+        return clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), self.advantage(steps), self.clip)
 
     def value_loss(self, steps: StepSequence, value: Tensor) -> Tensor:
         if self.config.form != "joint":

@@ -90,7 +90,7 @@ class SVPG(ActorCritic):
         return steps.reward - self.config.prior_weight * self.prior_kl + bonus
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
-        return -(steps.advantage * statistics.log_prob).mean()
+        return -(self.advantage(steps) * statistics.log_prob).mean()
 
     def update(self, progress: float) -> dict[str, Tensor]:
         config, norms = self.config, []

@@ -52,8 +52,15 @@ class Parameter:
         fields = [self.field, *(follower.field for follower in self.followers)]
         self.nominal = {field: nominal_values(model, sensors, field) for field in fields}
 
+    @property
+    def neutral(self) -> float:
+        """The draw that leaves the model as it is; or, where one sets unequal values, their mean."""
+        if self.operation == "set":
+            return float(self.quantity.sign * self.nominal[self.field][self.columns].mean())
+        return float(self.operation == "scale")
+
     def apply(self, fields: Fields, draws: np.ndarray) -> None:
-        """Change `fields` in place by `draws`, [worlds, size]."""
+        """Change `fields` in place by `draws`, [worlds, size]. Setting a number to NaN leaves it as it is."""
         values = draws.take(self.draw_of_column, 1)
         before = fields[self.field].take(self.columns, 1)
         after = fields[self.field][:, self.columns] = self._operate(before, values)
@@ -68,7 +75,9 @@ class Parameter:
     def _operate(self, before: np.ndarray, values: np.ndarray) -> np.ndarray:
         if self.operation == "scale":
             return before * values
-        return self.quantity.sign * values + (before if self.operation == "add" else 0)
+        if self.operation == "add":
+            return before + self.quantity.sign * values
+        return np.where(np.isnan(values), before, self.quantity.sign * values)
 
 
 def matches(patterns: list[str] | None, *names: str) -> bool:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from simreal.storage import as_text
+
 LOG_FILE = "log.csv"
 
 
@@ -14,9 +16,7 @@ class LogWriter:
     def __init__(self, folder: Path, groups: dict[str, list[str]]) -> None:
         self.groups = list(groups)
         self.file = (folder / LOG_FILE).open("x", encoding="utf-8", newline="", buffering=1)
-        names = [f"{group}.{element}" for group, elements in groups.items() for element in elements]
-        # A spreadsheet would run a name from a robot file that begins like a formula.
-        names = [f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name for name in names]
+        names = [as_text(f"{group}.{element}") for group, elements in groups.items() for element in elements]
         csv.writer(self.file, lineterminator="\n").writerow(["episode", "time", *names])
         self.row_format = "%d,%.4f" + ",%.9g" * len(names) + "\n"
 

@@ -1,17 +1,16 @@
 """`manifest.json`: everything about a bundle but its weights."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
 from simreal.errors import SimrealError
-from simreal.storage import check_format
+from simreal.storage import read_json
 
 FORMAT = 1
 MANIFEST_FILE = "manifest.json"
 POLICY_FILE = "policy.onnx"
-MAX_MANIFEST_BYTES = 10_000_000
+SIMULATION_FOLDER = "sim"
 _REQUIRED = {"dt": float, "inputs": dict, "outputs": list, "state": dict, "extras": list, "sha256": dict}
 
 
@@ -24,12 +23,7 @@ def read_manifest(bundle: Path) -> dict[str, Any]:
     if not path.is_file():
         cause = f"has no {MANIFEST_FILE}" if bundle.exists() else "does not exist"
         raise SimrealError(f"The bundle {bundle} {cause}. Name a folder that `simreal export` wrote.")
-    try:
-        with path.open("rb") as file:
-            manifest = json.loads(file.read(MAX_MANIFEST_BYTES))
-    except (ValueError, RecursionError):
-        raise SimrealError(f"{path} is cut off or damaged. Copy or export the bundle again.") from None
-    check_format(path, manifest, FORMAT)
+    manifest = read_json(path, FORMAT, "Copy or export the bundle again.")
     for key, kind in _REQUIRED.items():
         if not isinstance(manifest.get(key), kind):
             raise SimrealError(f"{path} is damaged at '{key}'. Copy or export the bundle again.")

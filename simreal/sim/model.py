@@ -42,15 +42,20 @@ def names(model: mujoco.MjModel, kind: str) -> list[str]:
     return [mujoco.mj_id2name(model, object_type, index) or f"#{index}" for index in range(count)]
 
 
+def model_files(path: Path) -> set[Path]:
+    """A model's own file, and its includes, meshes and textures."""
+    load_spec(path)  # refuses, in our words, one that cannot be read
+    listed = [_normalized(file) for file in mujoco.mju_getXMLDependencies(str(_normalized(path)))]
+    return {_locate(file, _normalized(path), listed) for file in listed}
+
+
 def copy_model(path: Path, folder: Path) -> Path:
     """Copy a model with its includes, meshes and textures, and return the path of the copy.
 
     The files themselves are copied because MuJoCo's XML writer rounds numbers, and its binary format
     belongs to one version of MuJoCo.
     """
-    main = _normalized(path)
-    listed = [_normalized(file) for file in mujoco.mju_getXMLDependencies(str(main))]
-    files = {_locate(file, main, listed) for file in listed}
+    main, files = _normalized(path), model_files(path)
     root = Path(os.path.commonpath([file.parent for file in files]))
     trees = {}
     for file in files:

@@ -132,6 +132,8 @@ class Sensors:
     def __init__(self, worlds: Worlds, sensors: list[Sensor], dtype: torch.dtype) -> None:
         self.dtype = dtype
         self.generator = torch.Generator()
+        self.noise_slots: Tensor | None = None
+        """If given, worlds in one slot get the same noise."""
         self.widths = {reading: len(elements) for reading, elements in elements_by_reading(sensors).items()}
         self.supplied = [sensor.name for sensor in sensors if sensor.columns is None and not sensor.engine_name]
         self.errors = {
@@ -174,7 +176,8 @@ class Sensors:
             if field in errors:
                 error += errors[field]
         if "reading_noise" in errors:
-            error.addcmul_(errors["reading_noise"], torch.randn(truth.shape, generator=self.generator))
+            noise = torch.randn(truth.shape, generator=self.generator)
+            error.addcmul_(errors["reading_noise"], noise if self.noise_slots is None else noise[self.noise_slots])
         values = truth + error
         if self.quaternion:
             # An orientation's error is a small turn about the base's own axes, in radians.

@@ -33,6 +33,8 @@ class Worlds:
         self.qpos, self.qvel, self.ctrl = self.bind("qpos"), self.bind("qvel"), self.bind("ctrl")
         self.parameters: dict[str, np.ndarray] = {}
         self.stage = _NO_STAGE
+        self.paused = np.zeros(count, bool)
+        """Worlds that stand still, and cost nothing, until they are reset."""
         self.diverged = torch.zeros(count, dtype=torch.bool)
         """Which worlds diverged in the last step."""
         model = self.model
@@ -70,6 +72,7 @@ class Worlds:
 
     def reset(self, ids: np.ndarray) -> None:
         """Put worlds at the keyframe "home", or else at the model's default pose. Follow with `start`."""
+        self.paused[ids] = False
         self.batch.reset(ids, keyframe=self.home_key, stage=_NO_STAGE)
 
     def start(self, ids: np.ndarray) -> None:
@@ -91,10 +94,12 @@ class Worlds:
     def step(self, substeps: int) -> Tensor:
         """Advance all worlds, and say which diverged. Those are left at home, finite, to be reset."""
         try:
-            self.batch.step(nstep=substeps, stage=self.stage)
+            self.batch.step(
+                np.flatnonzero(~self.paused) if self.paused.any() else None, nstep=substeps, stage=self.stage
+            )
             diverged = np.zeros(self.count, bool)
         except SimulationError:
-            diverged = self.batch.status != 0
+            diverged = (self.batch.status != 0) & ~self.paused
         # MuJoCo restarts a diverged world by itself, so only its counters tell.
         warnings, speed = self.batch.warning[:, _INSTABILITIES, 1], np.abs(self._qvel)
         if diverged.any() or warnings.any() or not speed.max() < MAX_SPEED:

@@ -15,6 +15,7 @@ from simreal import presets
 from simreal.data import ENVS
 from simreal.errors import SimrealError, one_line, unknown
 from simreal.interface.environment import Environment
+from simreal.randomization.samplers.base import SamplerConfig
 from simreal.randomization.table import Table, read_rows
 from simreal.settings import Settings, merge, parse, read_yaml
 from simreal.tasks.base import Task, TaskConfig
@@ -91,11 +92,19 @@ class TaskDefinition:
         return read_rows(rows, self.path.parent) if isinstance(rows, str) else rows
 
     def build(
-        self, config: TaskConfig | GymConfig, table: Table, worlds: int, seed: int, training: bool
+        self,
+        config: TaskConfig | GymConfig,
+        table: Table,
+        worlds: int,
+        seed: int,
+        training: bool,
+        sampler: SamplerConfig | None = None,
     ) -> Environment:
         if isinstance(config, GymConfig):
+            if sampler and sampler.name != "uniform":
+                raise SimrealError(f"task=gym has no randomization for sampler={sampler.name} to tune. Leave it out.")
             return GymEnvironment(config, table, worlds, seed)
-        return TaskEnvironment(self.cls, config, table, worlds, seed, training)
+        return TaskEnvironment(self.cls, config, table, worlds, seed, training, sampler)
 
 
 def _read_extended(path: Path) -> dict[str, Any]:

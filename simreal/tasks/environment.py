@@ -10,12 +10,16 @@ import torch
 from torch import Tensor
 
 from simreal.errors import SimrealError, unknown
+from simreal.experience.step_sequence import StepSequence
 from simreal.interface.environment import Environment, Outcome
 from simreal.interface.goals import GoalChooser
 from simreal.interface.observer import Observer, Tensors
 from simreal.interface.spec import Interface
 from simreal.randomization.binding import bind_table
+from simreal.randomization.domains import DomainSpace
 from simreal.randomization.randomizer import Randomizer
+from simreal.randomization.samplers.base import SamplerConfig, sampler_class
+from simreal.randomization.samplers.uniform import UniformConfig
 from simreal.randomization.table import Table
 from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
 from simreal.sim.model import load_spec
@@ -27,7 +31,14 @@ from simreal.tasks.goals import Goals, GoalsConfig
 
 class TaskEnvironment(Environment):
     def __init__(
-        self, task_class: type[Task], config: TaskConfig, table: Table, worlds: int, seed: int, training: bool
+        self,
+        task_class: type[Task],
+        config: TaskConfig,
+        table: Table,
+        worlds: int,
+        seed: int,
+        training: bool,
+        sampler: SamplerConfig | None = None,
     ) -> None:
         spec = load_spec(config.model)
         task_class.furnish(spec, config)
@@ -52,7 +63,9 @@ class TaskEnvironment(Environment):
         self.binding = bind_table(table, spec, sensors)
         self.worlds = Worlds(spec, worlds)
         super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps(training))
-        self.randomizer = Randomizer(self.binding.parameters, self.worlds, config.dt)
+        sampler, space = sampler or UniformConfig(), DomainSpace(self.binding.parameters)
+        self.sampler = sampler_class(sampler.name)(sampler, space, self.observer, worlds, seed)
+        self.randomizer = Randomizer(self.sampler, self.worlds, config.dt)
         self.sensors = Sensors(self.worlds, self.binding.sensors, task_class.dtype)
         self.to_control = _control_for_output(self.worlds, sensors)
         self.task = task_class(config, self.worlds, training)
@@ -69,12 +82,16 @@ class TaskEnvironment(Environment):
         self.randomizer.seed(domains)
         self.sensors.generator.manual_seed(int(noise.integers(2**63)))
 
-    def reset(self, ids: Tensor) -> Tensors:
+    def reset(self, ids: Tensor, domains: np.ndarray | None = None) -> Tensors:
+        """Without `domains`, the sampler chooses them."""
         task, indices = self.task, ids.numpy()
         if task.training and type(task).adapt is not Task.adapt:
             ended = (task.terminated() | (task.steps >= task.episode_steps)) & (task.steps > 0)
             task.adapt(ids[ended[ids]])
-        self.randomizer.draw(indices)
+        if domains is None:
+            self.randomizer.draw(indices)
+        else:
+            self.randomizer.place(indices, domains)
         self.worlds.reset(indices)
         for name, lasting in self.remembered.items():
             if not lasting:
@@ -105,6 +122,21 @@ class TaskEnvironment(Environment):
         truncated = (task.steps >= task.episode_steps) & ~terminated
         events = self.goal_task.events() if self.goal_task else {}
         return Outcome(view | self._feedback(action, reward), reward, terminated, truncated, diverged, terms, events)
+
+    def retire(self, ids: Tensor) -> None:
+        self.worlds.paused[ids.numpy()] = True
+
+    def hear(self, ids: Tensor, scores: Tensors) -> None:
+        success = scores["success"] if "success" in scores else scores["length"] >= self.task.episode_steps
+        if (enough := self.sampler.config.success_return) is not None:
+            success = scores["return"] >= enough
+        self.sampler.hear(ids.numpy(), success.numpy())
+
+    def adapt(self, steps: StepSequence) -> dict[str, float]:
+        metrics = self.sampler.adapt(steps)
+        for name, (low, high) in self.sampler.ranges().items():
+            metrics |= {f"range_low/{name}": low, f"range_high/{name}": high}
+        return metrics
 
     def take_goals_from(self, chooser: GoalChooser) -> None:
         assert self.goal_task

@@ -1,4 +1,4 @@
-"""`curves.png`: a run's metrics at a glance."""
+"""`curves.png` and `ranges.png`: a run's metrics at a glance."""
 
 import math
 from pathlib import Path
@@ -12,6 +12,7 @@ from simreal.storage import write_figure
 from simreal.training.metrics import read_metrics
 
 CURVES_FILE = "curves.png"
+RANGES_FILE = "ranges.png"
 _PANELS = {
     "Episode return": ("episode/return",),
     "Success, while exploring": ("episode/success",),
@@ -31,6 +32,7 @@ _PANELS = {
     "Explained variance": ("critic/explained_variance",),
     "Gradient norm, before clipping": ("grad_norm/",),
     "Curriculum, as a share of the full task": ("episode/command_share", "episode/size_"),
+    "Sampler": ("sampler/",),
     "Distance from the teacher's action": ("student/",),
     "Reward per step, by particle": ("particle_reward/",),
     "Spread of the particles' weights": ("particles/distance",),
@@ -61,11 +63,31 @@ def plot_curves(run: Path, title: str) -> None:
             _label(axes)
         if not shown:
             axes.text(0.5, 0.5, "nothing recorded", ha="center", color="gray", transform=axes.transAxes)
-        axes.set(title=heading, xlabel="steps")
-        axes.xaxis.set_major_formatter(EngFormatter())
-        axes.locator_params("x", nbins=5)
-        axes.grid(alpha=0.3)
+        axes.set_title(heading)
+        _against_steps(axes)
     write_figure(run / CURVES_FILE, figure)
+    if tuned := [name.partition("/")[2] for name in columns if name.startswith("range_low/")]:
+        write_figure(run / RANGES_FILE, _plot_ranges(rows, tuned, title))
+
+
+def _plot_ranges(rows: list[dict[str, float]], entries: list[str], title: str) -> Figure:
+    lines = math.ceil(len(entries) / 4)
+    figure = Figure(figsize=(13, 0.4 + 2.4 * lines), layout="constrained")
+    figure.suptitle(f"The ranges drawn from: {title}", parse_math=False)
+    for place, name in enumerate(entries, start=1):
+        axes = figure.add_subplot(lines, 4, place)
+        steps, low, high = ([row[key] for row in rows] for key in ("steps", f"range_low/{name}", f"range_high/{name}"))
+        axes.fill_between(steps, low, high, facecolor="#c6dbef", edgecolor="tab:blue")
+        axes.set_title(name, parse_math=False)
+        _against_steps(axes)
+    return figure
+
+
+def _against_steps(axes: Axes) -> None:
+    axes.set_xlabel("steps")
+    axes.xaxis.set_major_formatter(EngFormatter())
+    axes.locator_params("x", nbins=5)
+    axes.grid(alpha=0.3)
 
 
 def _label(axes: Axes) -> None:

@@ -11,6 +11,7 @@ from simreal.workflows.deploy import deploy
 from simreal.workflows.evaluate import evaluate
 from simreal.workflows.export import export
 from simreal.workflows.setup import as_path, resolve
+from simreal.workflows.sweep import sweep
 from simreal.workflows.train import train
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def demo(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Train, evaluate, export, and run the bundle on twins. The run's folder also gets bundle/ and twin/.
+    """Train, evaluate, sweep, export, and run the bundle on twins. The run's folder gets sweep/, bundle/ and twin/.
 
     task: a name from `simreal list`, or a task folder. It must have a twin.
     randomization: none, a preset's name, or a YAML file. By default, the task's own.
@@ -41,12 +42,13 @@ def demo(
     setup = resolve(task, randomization=randomization)
     if setup.twin is None:
         raise SimrealError(f"task={setup.task.name} has no twin for the demo to end on. Use `simreal train` for it.")
-    refuse_taken(as_path(out), "a demo", ("bundle", "twin"))
+    refuse_taken(as_path(out), "a demo", ("sweep", "bundle", "twin"))
     run = train(task, randomization=randomization, seed=seed, steps=steps, minutes=minutes, out=out, quiet=quiet)
     log.info("Evaluating in randomized worlds")
     randomized = evaluate(run)
+    swept = sweep(run, out=run / "sweep")
     log.info("Exporting, and checking the bundle against the trainer")
     bundle = export(run, out=run / "bundle")
     log.info("Running the bundle on twins")
     twin = deploy(bundle, robot="twin", video=run / "twin" / "twin.mp4", out=run / "twin")
-    return {"run": run, "bundle": bundle, "randomized": randomized, "twin": twin}
+    return {"run": run, "bundle": bundle, "randomized": randomized, "sweep": swept, "twin": twin}

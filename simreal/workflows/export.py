@@ -2,17 +2,18 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from simreal.errors import SimrealError
 from simreal.exporter.bundle import build_bundle
 from simreal.interface.actor import simulation_only
-from simreal.runtime.manifest import MANIFEST_FILE, POLICY_FILE
+from simreal.runtime.manifest import MANIFEST_FILE, POLICY_FILE, SIMULATION_FOLDER
 from simreal.settings import checked
-from simreal.sim.model import copy_model
 from simreal.storage import output_folder, refuse_taken
 from simreal.tasks.base import TaskConfig
-from simreal.workflows.policies import Particle, load_one_policy
-from simreal.workflows.run_folder import read_setup
+from simreal.training.checkpoints import load_checkpoint
+from simreal.workflows.policies import Particle, load_one_policy, tuned_ranges
+from simreal.workflows.run_folder import copy_simulation, read_setup
 from simreal.workflows.setup import as_path
 
 
@@ -24,7 +25,7 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE, "twin"))
+    refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE, SIMULATION_FOLDER))
     setup = read_setup(Path(run))
     policy, index = load_one_policy(Path(run), setup, particle)
     if hidden := simulation_only(policy.sees):
@@ -36,9 +37,11 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
         bundle = build_bundle(environment, policy)
 
     folder = output_folder(as_path(out), f"{setup.task.name}-bundle")
-    twin = None
-    if setup.twin and isinstance(setup.task, TaskConfig):
-        model = copy_model(setup.task.model, folder / "twin").relative_to(folder).as_posix()
-        twin = {"model": model, "config": setup.twin.model_dump(mode="json")}
-    bundle.write(folder, {"task": setup.task.name, "twin": twin} | ({} if index is None else {"particle": index}))
+    facts: dict[str, Any] = {"task": setup.task.name, "twin": None} | ({} if index is None else {"particle": index})
+    if isinstance(setup.task, TaskConfig):
+        copy_simulation(Path(run), folder / SIMULATION_FOLDER)
+        facts["tuned_ranges"] = tuned_ranges(load_checkpoint(Path(run)))
+        model = (SIMULATION_FOLDER / setup.task.model.relative_to(run)).as_posix()
+        facts["twin"] = setup.twin and {"model": model, "config": setup.twin.model_dump(mode="json")}
+    bundle.write(folder, facts)
     return folder

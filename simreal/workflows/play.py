@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import gymnasium
 import mujoco
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from simreal.errors import SimrealError, one_line
 from simreal.evaluation.episodes import run_episodes
-from simreal.evaluation.video import check_video_path, write_frames, write_video
-from simreal.evaluation.viewer import live_view, require_display
+from simreal.evaluation.video import write_frames, write_video
+from simreal.evaluation.viewer import check_screen, live_view
 from simreal.interface.actor import Actor
 from simreal.settings import Choice, Seed, checked
 from simreal.tasks.environment import TaskEnvironment
@@ -22,17 +22,20 @@ from simreal.tasks.foreign import GymConfig, GymEnvironment
 from simreal.workflows.policies import Particle, load_one_policy, under_randomization
 from simreal.workflows.run_folder import read_setup
 from simreal.workflows.setup import as_path
+from simreal.workflows.sweep_replay import replay_cell
 
 
 @checked
 def play(
-    run: str | Path,
+    run: str | Path | None = None,
     *,
     video: str | Path | None = None,
     episodes: Annotated[int, Field(ge=1, le=100)] | None = None,
     randomization: Choice | None = None,
     particle: Particle = "best",
     seed: Seed = 0,
+    sweep: str | Path | None = None,
+    cell: NonNegativeInt | None = None,
 ) -> Path | None:
     """Watch a run's policy in MuJoCo's viewer, or record it. Returns the video's path, if there is one.
 
@@ -42,13 +45,16 @@ def play(
     randomization: none, a preset's name, or a YAML file. By default, the run's own.
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
     seed: the seed of the domains and the starts.
+    sweep: instead of a run, a folder that `sweep` wrote, to replay one of its episodes.
+    cell: the row of sweep.csv whose worst episode to replay. By default, the worst case.
     """
     path = as_path(video)
+    if sweep is not None and run is None and (episodes, randomization, particle, seed) == (None, None, "best", 0):
+        return replay_cell(Path(sweep), cell, path)
+    if run is None or sweep is not None or cell is not None:
+        raise SimrealError("Give run=RUN; or sweep=DIR, with no other keys than cell and video.")
     setup = read_setup(Path(run))
-    if path is None:
-        require_display()
-    else:
-        check_video_path(path)
+    check_screen(path)
     policy, _ = load_one_policy(Path(run), setup, particle)
     setup = under_randomization(setup, policy, randomization)
     if isinstance(setup.task, GymConfig):

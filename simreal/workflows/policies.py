@@ -5,13 +5,13 @@ import logging
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from simreal.errors import SimrealError
 from simreal.evaluation.episodes import EVALUATION_SEED, rank_particles
 from simreal.interface.actor import Actor
 from simreal.learners.base import Learner
-from simreal.randomization.table import dump_table, resolve_table
+from simreal.randomization.table import Table, dump_table, resolve_table
 from simreal.settings import Choice
 from simreal.training.checkpoints import load_checkpoint
 from simreal.workflows.run_folder import EVAL_FILE, must_fit, read_config
@@ -52,6 +52,11 @@ def load_weights(run: Path, learner: Learner) -> None:
         learner.load_weights(checkpoint["learner"]["weights"])
 
 
+def tuned_ranges(checkpoint: dict[str, Any]) -> dict[str, tuple[float, float]]:
+    """Those that the run's sampler had reached."""
+    return checkpoint["collector"]["environment"].get("randomizer", {}).get("ranges", {})
+
+
 def check_particle(run: Path, policy: Actor, particle: Particle) -> None:
     if particle != "best" and particle not in range(policy.particles):
         choices = f"particles 0 to {policy.particles - 1}" if policy.particles else "one policy, and no particles"
@@ -83,7 +88,10 @@ def _ranked_first(run: Path) -> int | None:
 
 
 def under_randomization(setup: Setup, policy: Actor, randomization: Choice | None) -> Setup:
-    table = resolve_table(randomization, dump_table(setup.randomization))
+    return under_table(setup, policy, resolve_table(randomization, dump_table(setup.randomization)))
+
+
+def under_table(setup: Setup, policy: Actor, table: Table) -> Setup:
     if "domain" in policy.sees and list(table.items()) != list(setup.randomization.items()):
         raise SimrealError("This policy sees the drawn parameters, so it runs only under its own randomization.")
     return replace(setup, randomization=table)

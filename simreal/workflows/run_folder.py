@@ -27,7 +27,7 @@ from simreal.training import checkpoints
 from simreal.training.curves import CURVES_FILE
 from simreal.training.metrics import CSV_FILE
 from simreal.twins.config import TwinConfig
-from simreal.workflows.setup import Setup, TrainingConfig, learner_class
+from simreal.workflows.setup import Setup, TrainingConfig, learner_class, resolve_sampler
 
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
@@ -57,11 +57,15 @@ def removed_on_failure(run: Path) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        for path in (run / name for name in CONTENTS):
-            if path.is_dir():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
+        remove_contents(run)
         raise
+
+
+def remove_contents(run: Path) -> None:
+    for path in (run / name for name in CONTENTS):
+        if path.is_dir():
+            shutil.rmtree(path)
+        path.unlink(missing_ok=True)
 
 
 def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
@@ -88,6 +92,14 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
     write_json(run / "versions.json", versions | {name: version(name) for name in _LIBRARIES})
     write_config(run, setup)
     return read_setup(run)
+
+
+def copy_simulation(run: Path, folder: Path) -> None:
+    """What `read_setup` needs of a run, to build its worlds."""
+    for name in ("model", "task"):
+        if (run / name).is_dir():
+            shutil.copytree(run / name, folder / name)
+    shutil.copyfile(run / CONFIG_FILE, folder / CONFIG_FILE)
 
 
 def files_of_task(definition: TaskDefinition) -> list[Path]:
@@ -160,6 +172,7 @@ def read_setup(run: Path) -> Setup:
             algo | {key: run / copy for key, copy in _COPIES.items() if algo.get(key)},
             "algo",
         ),
+        resolve_sampler(content.pop("sampler", None)),
         parse(TrainingConfig, content),
     )
 

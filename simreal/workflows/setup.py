@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -12,6 +12,8 @@ from simreal.devices import Device
 from simreal.errors import SimrealError
 from simreal.interface.environment import Environment
 from simreal.learners.base import Learner, LearnerConfig
+from simreal.randomization.samplers.base import SamplerConfig, sampler_class
+from simreal.randomization.samplers.uniform import MAX_DOMAINS
 from simreal.randomization.table import Table, dump_table, resolve_table
 from simreal.settings import Choice, Seed, Settings, merge, parse, read_yaml, split_choice
 from simreal.tasks.base import TaskConfig
@@ -28,8 +30,21 @@ NETWORK_KEYS = (
 )
 
 
+class SpotaConfig(Settings):
+    gap: PositiveFloat
+    """Training stops once the optimality gap is bounded by this, in units of return."""
+    confidence: float = Field(default=0.95, ge=0.5, lt=1)
+    rounds: int = Field(default=4, ge=1, le=16)
+    domains: int = Field(default=8, ge=1, le=MAX_DOMAINS)
+    """Of the first round. Each has twice those of the last, and a reference has half."""
+    references: int = Field(default=4, ge=1, le=64)
+    reference_share: float = Field(default=0.25, gt=0, le=1)
+    """A reference's budget, as a share of a round's."""
+    episodes: int = Field(default=8, ge=1, le=1000)
+    """In each domain, for a return."""
+
+
 class TrainingConfig(Settings):
-    sampler: Literal["uniform"] = "uniform"
     seed: Seed = 0
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
@@ -38,6 +53,7 @@ class TrainingConfig(Settings):
     device: Device = "cpu"
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     init: str | None = None
+    spota: SpotaConfig | None = None
 
 
 @dataclass(frozen=True)
@@ -47,10 +63,13 @@ class Setup:
     randomization: Table
     twin: TwinConfig | None
     algo: LearnerConfig
+    sampler: SamplerConfig
     training: TrainingConfig
 
     def environment(self, worlds: int, seed: int, training: bool = False) -> Environment:
-        return self.definition.build(self.task, self.randomization, worlds, seed, training)
+        """Outside training, domains come from the table as it is written."""
+        sampler = self.sampler if training else None
+        return self.definition.build(self.task, self.randomization, worlds, seed, training, sampler)
 
     def learner(self, environment: Environment, device: torch.device | str = "cpu") -> Learner:
         view = {name: rows.to(device) for name, rows in environment.blank_view().items()}
@@ -61,6 +80,7 @@ class Setup:
             **self.training.model_dump(mode="json"),
             "task": self.task.model_dump(mode="json"),
             "algo": self.algo.model_dump(mode="json"),
+            "sampler": self.sampler.model_dump(mode="json"),
             "randomization": dump_table(self.randomization),
             "twin": self.twin and self.twin.model_dump(mode="json"),
         }
@@ -68,6 +88,15 @@ class Setup:
 
 def learner_class(name: str) -> Any:
     return presets.import_class(read_yaml(presets.shipped("algo", name))["class"])
+
+
+def resolve_sampler(choice: Choice | None, default: Choice | None = None) -> SamplerConfig:
+    (name, changes), (default_name, settings) = split_choice(choice), split_choice(default)
+    if name == "epopt":
+        raise SimrealError("EPOpt is a way to learn, and goes with any sampler. Use algo=epopt, or algo.epopt=SHARE.")
+    name = name or default_name or "uniform"
+    inherited = settings if name == (default_name or name) else {}
+    return parse(sampler_class(name).Config, inherited | changes | {"name": name}, "sampler")
 
 
 def _tuned(definition: TaskDefinition, algo: str) -> dict[str, Any]:
@@ -89,6 +118,7 @@ def resolve(
     task: Choice | None,
     algo: Choice | None = None,
     randomization: Choice | None = None,
+    sampler: Choice | None = None,
     base: Setup | None = None,
     **training: Any,
 ) -> Setup:
@@ -103,6 +133,8 @@ def resolve(
     elif base is not None:
         definition, defaults = base.definition, base.as_dict()
         algo_name = algo_name or base.algo.name
+        if defaults.pop("spota"):  # its few domains were those of one round
+            del defaults["sampler"]
         if algo_name != base.algo.name:
             defaults["algo"] = _handed_on(defaults["algo"], _tuned(definition, algo_name).get("algo", {}), algo_name)
     else:
@@ -124,6 +156,7 @@ def resolve(
         parse(
             learner_class(algo_name).Config, merge(defaults.pop("algo", {}), algo_changes) | {"name": algo_name}, "algo"
         ),
+        resolve_sampler(sampler, defaults.pop("sampler", None)),
         parse(TrainingConfig, defaults | given),
     )
 

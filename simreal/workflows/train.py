@@ -1,6 +1,7 @@
 """`simreal train`."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from simreal.experience.collector import Collector
 from simreal.settings import Choice, checked, parse, split_choice
 from simreal.storage import output_folder, refuse_taken
 from simreal.threads import torch_threads
-from simreal.training.checkpoints import load_checkpoint
+from simreal.training import checkpoints
 from simreal.training.curves import plot_curves
 from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
@@ -21,6 +22,7 @@ from simreal.workflows import run_folder
 from simreal.workflows.policies import start_from
 from simreal.workflows.rehearsal import rehearse
 from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
+from simreal.workflows.spota import train_until_bounded
 from simreal.workflows.teacher import training_learner
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ def train(
     *,
     algo: Choice | None = None,
     randomization: Choice | None = None,
-    sampler: str | None = None,
+    sampler: Choice | None = None,
     seed: int | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -40,6 +42,7 @@ def train(
     threads: int | None = None,
     device: str | None = None,
     checkpoint_seconds: float | None = None,
+    spota: Mapping[str, Any] | None = None,
     init: str | Path | None = None,
     resume: str | Path | None = None,
     out: str | Path | None = None,
@@ -50,7 +53,7 @@ def train(
     task: a name from `simreal list`, or a task folder. Alone, it picks its tuned learner and settings.
     algo: the learner.
     randomization: none, a preset's name, or a YAML file. By default, the task's own.
-    sampler: how domains are chosen from the table.
+    sampler: how domains are chosen from the table: uniform, automatic, doraemon or active.
     seed: with a step budget, the same seed gives the same run.
     steps: the budget in steps, summed over worlds.
     minutes: the budget in time. Given both, training stops at the first.
@@ -58,6 +61,7 @@ def train(
     threads: how many cores to use. By default, all.
     device: where the networks are: cpu, cuda, mps, or auto for the first GPU there is.
     checkpoint_seconds: the time between checkpoints.
+    spota: train in rounds of that budget, until the optimality gap is under spota.gap.
     init: a run whose weights to start from. Without `task`, its settings are the defaults too.
     resume: a run to continue in place.
     out: the run's folder. By default, a fresh one under runs/.
@@ -66,22 +70,46 @@ def train(
     adjustable: dict[str, Any] = {"steps": steps, "minutes": minutes}
     adjustable |= {"threads": threads, "device": device, "checkpoint_seconds": checkpoint_seconds}
     fixed: dict[str, Any] = {"task": task, "algo": algo, "randomization": randomization, "sampler": sampler}
-    fixed |= {"seed": seed, "worlds": worlds, "init": None if init is None else str(init)}
+    fixed |= {"seed": seed, "worlds": worlds, "spota": spota, "init": None if init is None else str(init)}
     if resume is None:
-        return _start(plan(**fixed, **adjustable), as_path(out), quiet)
+        return _bound_gap(_start(plan(**fixed, **adjustable), as_path(out), quiet), quiet)
     for key, value in (fixed | {"out": out}).items():
         if value is not None:
             raise SimrealError(
                 f"resume={resume} continues a run as it was, so {key} cannot be given. "
                 f"To change settings, start from its weights with init={resume}."
             )
-    return _resume(Path(resume), {key: value for key, value in adjustable.items() if value is not None}, quiet)
+    setup = run_folder.read_setup(Path(resume))
+    changes = {key: value for key, value in adjustable.items() if value is not None}
+    if changes.keys() & {"steps", "minutes"}:
+        changes = {"steps": None, "minutes": None} | changes
+    setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
+    return _bound_gap(_resume(Path(resume), setup, quiet), quiet)
 
 
 def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) -> Setup:
     """The setup that `train` would use for these arguments."""
     inherits = init is not None and split_choice(task)[0] is None
-    return resolve(task, base=run_folder.read_setup(Path(str(init))) if inherits else None, init=init, **arguments)
+    setup = resolve(task, base=run_folder.read_setup(Path(str(init))) if inherits else None, init=init, **arguments)
+    if setup.training.spota is None:
+        return setup
+    if setup.sampler.name != "uniform" or not setup.randomization:
+        raise SimrealError("spota bounds the gap over a fixed table. Use sampler=uniform, with some randomization.")
+    return replace(setup, sampler=setup.sampler.model_copy(update={"domains": setup.training.spota.domains}))
+
+
+def _bound_gap(run: Path, quiet: bool) -> Path:
+    def train_to_the_end(folder: Path, setup: Setup) -> None:
+        if (folder / checkpoints.FOLDER).exists():
+            own = run_folder.read_setup(folder)
+            _resume(folder, replace(own, sampler=setup.sampler, training=setup.training), quiet, expected_done=True)
+        else:
+            run_folder.remove_contents(folder)
+            _start(setup, folder, quiet)
+
+    if run_folder.read_config(run).get("spota"):
+        train_until_bounded(run, run_folder.read_setup(run), train_to_the_end)
+    return run
 
 
 def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
@@ -103,16 +131,13 @@ def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
     return run
 
 
-def _resume(run: Path, changes: dict[str, Any], quiet: bool) -> Path:
-    setup = run_folder.read_setup(run)
-    if changes.keys() & {"steps", "minutes"}:
-        changes = {"steps": None, "minutes": None} | changes
-    setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
+def _resume(run: Path, setup: Setup, quiet: bool, expected_done: bool = False) -> Path:
     with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
-        checkpoint = load_checkpoint(run)
+        checkpoint = checkpoints.load_checkpoint(run)
         steps, seconds = checkpoint["steps"], checkpoint["seconds"]
         if _budget(setup).share_used(steps, seconds) >= 1:
-            log.info("%s has used its budget, with %d steps. To go on, give more steps= or minutes=.", run, steps)
+            if not expected_done:
+                log.info("%s has used its budget, with %d steps. To go on, give more steps= or minutes=.", run, steps)
             return run
         trainer = _trainer(run, setup)
         with run_folder.must_fit(run):

@@ -1,0 +1,81 @@
+"""How fast sweeps are, and how they grow: python benchmarks/sweeps.py [CELL ...]"""
+
+import json
+import shutil
+import sys
+from functools import partial
+
+import numpy as np
+from common import RESULTS, cell, race, timed_command, timed_training
+
+import simreal
+from simreal.experience.collector import Collector
+from simreal.threads import torch_threads
+from simreal.workflows.run_folder import read_setup
+from simreal.workflows.subject import Conditions, open_subject
+
+
+def trained(task):
+    run = RESULTS / f"{task}-0"
+    if not run.exists():
+        timed_training(run, [f"task={task}"])
+    return run
+
+
+def share_of_collection(task, source):
+    """A full batch of cells, as a sweep's first pass has them, against collection with training's worlds and policy."""
+    run, bundle = trained(task), RESULTS / f"{task}-swept-bundle"
+    if source == "bundle" and not bundle.exists():
+        simreal.export(run, out=bundle)
+    subject = open_subject(*((run, None) if source == "run" else (None, bundle)), "best")
+    defaults = {"threshold": 0.8, "episodes": 20, "others": "typical", "success_return": None, "seed": 0}
+    study, _ = subject.study(Conditions(vary={}, require={}, randomization=subject.table_for(None), **defaults))
+    settings = [{name: value} for name, axis in study.axes.items() for value in axis.first_values(9)]
+    rng, setup = np.random.default_rng(0), read_setup(run)
+    collector = Collector(setup.environment(setup.training.worlds, seed=0, training=True), seed=0)
+    learner = setup.learner(collector.environment)
+    learner.policy.load_state_dict(open_subject(run, None, "best").policy_in(None).state_dict())
+
+    def sweeping():
+        before = study.bench.steps
+        study.measure("curve", rng.choice(settings, 25, replace=False))
+        return study.bench.steps - before
+
+    def collecting():
+        with torch_threads(1):
+            return sum(collector.collect(learner.act, setup.algo.horizon)[0].reward.numel() for _ in range(20))
+
+    return race({"sweep": sweeping, "collection": collecting}, rounds=3)
+
+
+def whole_sweep(task, *arguments):
+    out = RESULTS / "sweep"
+    shutil.rmtree(out, ignore_errors=True)
+    cost = timed_command(["sweep", f"run={trained(task)}", f"out={out}", *arguments])
+    result = json.loads((out / "sweep.json").read_text())
+    return cost | {
+        "cells": len(result["cells"]),
+        "steps": result["steps"],
+        "steps/s": result["steps"] / cost["seconds"],
+    }
+
+
+def tenfold():
+    one, ten = (whole_sweep("furuta", f"episodes={episodes}") for episodes in (20, 200))
+    return {f"{name}, tenfold over onefold": ten[name] / one[name] for name in ("seconds", "peak GB", "steps")}
+
+
+CELLS = {
+    # Whole commands come first: a child's peak memory starts from its parent's.
+    **{f"sweep_{task}": partial(whole_sweep, task) for task in ("furuta", "go1_walk")},
+    "sweep_tenfold": tenfold,
+    **{
+        f"sweep_share_{task}_{source}": partial(share_of_collection, task, source)
+        for task in ("furuta", "go1_walk")
+        for source in ("run", "bundle")
+    },
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or CELLS:
+        cell(name, CELLS[name])

@@ -1,0 +1,137 @@
+"""One call of a verb, as Hydra hands it over: in this process, or in one that a launcher started."""
+
+import inspect
+import math
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+import simreal
+from simreal.cli.launchers import holding_cores, threads_per_job
+from simreal.cli.output import log_to_terminal, show
+from simreal.cli.verbs import VERBS
+from simreal.errors import SimrealError, one_line, unknown
+from simreal.settings import Choice, Settings, parse, to_yaml
+
+# A learner's keys, often tried without `algo.`
+_COMMON = ("lr", "gamma", "horizon", "epochs", "hidden", "recurrent", "particles", "teacher", "skills")
+
+
+class Objective(Settings):
+    """What a sweeper such as Optuna is told of each run."""
+
+    measure: Literal["return_mean", "success_rate"] = "return_mean"
+    randomization: Choice | None = None
+    episodes: int = 200
+
+
+def arguments_of(verb: str, config: DictConfig) -> dict[str, Any]:
+    given: Any = OmegaConf.to_container(config, resolve=True)
+    arguments = {key: value for key, value in given.items() if value != {} or key in ("vary", "require")}
+    parameters = _parameters(verb)
+    for key in arguments.keys() - parameters.keys() - ({"objective"} if verb == "train" else set()):
+        raise unknown("key", str(key), [*parameters, *(f"algo.{name}" for name in _COMMON if "algo" in parameters)])
+    log_to_terminal()
+    return arguments
+
+
+def _parameters(verb: str) -> Any:
+    return inspect.signature(getattr(simreal, VERBS[verb].function)).parameters
+
+
+def call(verb: str, arguments: dict[str, Any]) -> None:
+    show(verb, getattr(simreal, VERBS[verb].function)(**arguments))
+
+
+def show_settings(verb: str, arguments: dict[str, Any]) -> None:
+    """What a call would use, with presets and defaults filled in."""
+    settings = {name: None if each.default is each.empty else each.default for name, each in _parameters(verb).items()}
+    settings |= arguments
+    if arguments.get("resume"):
+        from simreal.workflows.run_folder import read_config
+
+        settings = read_config(Path(arguments["resume"])) | arguments
+    elif verb in ("train", "demo", "check") and (settings["task"] or settings.get("init")):
+        from simreal.workflows.train import plan
+
+        unplanned = ("out", "quiet", "resume", "objective")
+        planned = plan(**{key: value for key, value in settings.items() if key not in unplanned})
+        settings |= {key: value for key, value in planned.as_dict().items() if key in settings}
+    print(to_yaml(settings), end="")
+
+
+@dataclass
+class Job:
+    """One job of a multirun. It never raises, or Hydra would abandon the others; it leaves word in `outcomes`."""
+
+    verb: str
+    folder: Path
+    """Of a training sweep: where its runs go."""
+    outcomes: Path
+    environment: dict[str, str]
+    is_scored: bool
+    working_folder: Path = field(default_factory=Path.cwd)
+
+    def __call__(self, config: DictConfig) -> float:
+        number, score = HydraConfig.get().job.num, math.nan
+        note = self.outcomes / str(number)
+        note.write_text("it was stopped before it finished")
+        try:
+            with self._as_the_user_started() as threads:
+                score = self._run(arguments_of(self.verb, config), number, threads)
+            note.write_text("")
+        except Exception as error:
+            if not isinstance(error, SimrealError | OSError):
+                traceback.print_exc()
+            note.write_text(one_line(error))
+            print(f"Job {number} failed: {one_line(error)}.", file=sys.stderr)
+        return score
+
+    @contextmanager
+    def _as_the_user_started(self) -> Iterator[int | None]:
+        """Waits for this job's share of the cores, before torch is loaded."""
+        job = HydraConfig.get()
+        os.chdir(self.working_folder)
+        threads = threads_per_job(job.launcher)
+        if threads is None:
+            yield None
+            return
+        asked = [each.partition("=")[2] for each in job.overrides.task if each.startswith("++threads=")]
+        threads = int(asked[-1]) if asked and asked[-1].isdigit() else threads
+        os.environ |= self.environment | {"OMP_NUM_THREADS": str(max(1, threads))}
+        with holding_cores(max(1, threads), self.outcomes / socket.gethostname()):
+            yield threads
+
+    def _run(self, arguments: dict[str, Any], number: int, threads: int | None) -> float:
+        overrides = HydraConfig.get().overrides.task
+        is_named = any(each.startswith("++out=") and "${" in each for each in overrides)
+        objective = parse(Objective, arguments.pop("objective", {}), "objective")
+        if self.verb != "train" or "resume" in arguments:
+            if arguments.get("out") is not None and not is_named:
+                arguments["out"] = Path(arguments["out"], str(number))
+            call(self.verb, arguments)
+            return math.nan
+
+        from simreal.threads import torch_threads
+        from simreal.workflows.jobs import train_job
+
+        out = Path(arguments["out"]) if is_named else self.folder / str(number)
+        arguments.pop("out", None)
+        with torch_threads(threads) if threads else nullcontext():
+            run = train_job(out.parent, out.name, ({"threads": threads, "quiet": True} if threads else {}) | arguments)
+            show("train", run)
+            if not self.is_scored:
+                return math.nan
+            scores = simreal.evaluate(run, episodes=objective.episodes, randomization=objective.randomization)
+        if scores[objective.measure] is None:
+            raise SimrealError("This task has no success. Use objective.measure=return_mean.")
+        return scores[objective.measure]
