@@ -73,7 +73,7 @@ def test_a_launcher_runs_jobs_on_a_core_each_and_survives_a_failed_one(launcher)
 def test_optuna_maximizes_and_survives_failed_trials(cli):
     pytest.importorskip("optuna")
     write_loaded_arm(Path("arm"))
-    search = ("hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "task.reward.level=1,3", "seed=-1,0")
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=8", "task.reward.level=1,3", "seed=-1,0")
     status, output, errors = cli("train", "-m", "task=arm", *SHORT, *search, "objective.episodes=4", "out=tuned")
     best = yaml.safe_load(Path("tuned/optimization_results.yaml").read_text())
     assert best["best_params"] == {"task.reward.level": 3, "seed": 0} and best["best_value"] == pytest.approx(

@@ -60,7 +60,7 @@ def test_every_parameter_is_at_least_a_tenth_off_nominal(robot):
 def test_go1_s_twin_collides_on_every_link(go1_bundle):
     config = TwinConfig(**json.loads((go1_bundle / "manifest.json").read_text())["twin"]["config"])
     model = build_variant(
-        mujoco.MjSpec.from_file(str(go1_bundle / "twin" / "go1.xml")), config, {}, np.random.default_rng(0)
+        mujoco.MjSpec.from_file(str(go1_bundle / "sim" / "model" / "go1.xml")), config, {}, np.random.default_rng(0)
     )
     assert set(model.geom_bodyid[model.geom_contype > 0]) == set(range(model.nbody))
     twin = Twin(model, config, 0.02, None, None, np.random.default_rng(0))

@@ -113,8 +113,8 @@ def test_twin_settings_are_checked_before_anything_is_written(twin, message, fur
 
 
 def test_no_verb_overwrites_a_user_s_file(furuta_run, furuta_bundle, cli):
-    Path("mine/twin").mkdir(parents=True)
-    files = [Path("mine", name) for name in ("twin/furuta.xml", "twin.png", "eval.json", "curves.png")]
+    Path("mine/sim").mkdir(parents=True)
+    files = [Path("mine", name) for name in ("sim/config.yaml", "twin.png", "eval.json", "curves.png")]
     for file in files:
         file.write_text("mine")
     for command in (

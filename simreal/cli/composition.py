@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import simreal
-from simreal.cli.job import arguments_of, call, show_settings
+from simreal.cli.job import arguments_of, call, plain, show_settings
 from simreal.cli.multirun import run_jobs
 from simreal.cli.verbs import OPTIONS, VERBS
 from simreal.errors import SimrealError, one_line, unknown
@@ -86,9 +86,9 @@ def run_verb(verb: str, arguments: list[str]) -> None:
             return
         composed: list[dict[str, Any]] = []
         with tempfile.TemporaryDirectory() as scratch:
-            _run_hydra(verb, lambda own: composed.append(arguments_of(verb, own)), Path(scratch), [*overrides, *flags])
+            _run_hydra(verb, lambda own: composed.append(plain(own)), Path(scratch), [*overrides, *flags])
         for each in composed:
-            (show_settings if options.cfg else call)(verb, each)
+            (show_settings if options.cfg else call)(verb, arguments_of(verb, each))
 
 
 def _run_hydra(verb: str, job: Callable[..., Any], folder: Path, arguments: list[str]) -> None:

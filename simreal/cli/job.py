@@ -1,7 +1,6 @@
 """One call of a verb, as Hydra hands it over: in this process, or in one that a launcher started."""
 
 import inspect
-import math
 import os
 import socket
 import sys
@@ -34,8 +33,11 @@ class Objective(Settings):
     episodes: int = 200
 
 
-def arguments_of(verb: str, config: DictConfig) -> dict[str, Any]:
-    given: Any = OmegaConf.to_container(config, resolve=True)
+def plain(config: DictConfig) -> Any:
+    return OmegaConf.to_container(config, resolve=True)
+
+
+def arguments_of(verb: str, given: dict[str, Any]) -> dict[str, Any]:
     arguments = {key: value for key, value in given.items() if value != {} or key in ("vary", "require")}
     parameters = _parameters(verb)
     for key in arguments.keys() - parameters.keys() - ({"objective"} if verb == "train" else set()):
@@ -81,13 +83,14 @@ class Job:
     is_scored: bool
     working_folder: Path = field(default_factory=Path.cwd)
 
-    def __call__(self, config: DictConfig) -> float:
-        number, score = HydraConfig.get().job.num, math.nan
+    def __call__(self, config: DictConfig) -> float | None:
+        """The run's score, if a sweeper wants one. Optuna's sweeper takes None for a failure, and crashes on NaN."""
+        number, score = HydraConfig.get().job.num, None
         note = self.outcomes / str(number)
         note.write_text("it was stopped before it finished")
         try:
             with self._as_the_user_started() as threads:
-                score = self._run(arguments_of(self.verb, config), number, threads)
+                score = self._run(arguments_of(self.verb, plain(config)), number, threads)
             note.write_text("")
         except Exception as error:
             if not isinstance(error, SimrealError | OSError):
@@ -111,7 +114,7 @@ class Job:
         with holding_cores(max(1, threads), self.outcomes / socket.gethostname()):
             yield threads
 
-    def _run(self, arguments: dict[str, Any], number: int, threads: int | None) -> float:
+    def _run(self, arguments: dict[str, Any], number: int, threads: int | None) -> float | None:
         overrides = HydraConfig.get().overrides.task
         is_named = any(each.startswith("++out=") and "${" in each for each in overrides)
         objective = parse(Objective, arguments.pop("objective", {}), "objective")
@@ -119,7 +122,7 @@ class Job:
             if arguments.get("out") is not None and not is_named:
                 arguments["out"] = Path(arguments["out"], str(number))
             call(self.verb, arguments)
-            return math.nan
+            return None
 
         from simreal.threads import torch_threads
         from simreal.workflows.jobs import train_job
@@ -130,7 +133,7 @@ class Job:
             run = train_job(out.parent, out.name, ({"threads": threads, "quiet": True} if threads else {}) | arguments)
             show("train", run)
             if not self.is_scored:
-                return math.nan
+                return None
             scores = simreal.evaluate(run, episodes=objective.episodes, randomization=objective.randomization)
         if scores[objective.measure] is None:
             raise SimrealError("This task has no success. Use objective.measure=return_mean.")

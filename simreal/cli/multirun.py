@@ -32,7 +32,7 @@ def run_jobs(verb: str, written: list[str], launch: Launch) -> None:
         tempfile.TemporaryDirectory(prefix=".outcomes-", dir=folder if is_kept else None) as outcomes,
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
     ):
-        job, crash = Job(verb, folder, Path(outcomes).resolve(), passed_on, "hydra/sweeper" in overrides), None
+        job, crash = Job(verb, folder, Path(outcomes).resolve(), passed_on, "hydra/sweeper" in overrides), ""
         try:
             environment = launchers.launch_environment(overrides, Path(scratch))
             launch(job, folder if plugins else Path(scratch), defaults, environment)
@@ -50,9 +50,10 @@ def run_jobs(verb: str, written: list[str], launch: Launch) -> None:
         print(best, end="")
     if failures or crash:
         causes = [f"Job {number} failed: {cause}." for number, cause in failures.items()][:1]
-        more = f" So did {len(failures) - 1} more." * (len(failures) > 1)
-        again = " Run the same command again to finish what is left." * (verb == "train")
-        raise SimrealError(f"{' '.join(causes) or crash}{more}\n{again}".strip().replace("\n ", "\n"))
+        causes += [f"So did {len(failures) - 1} more."] * (len(failures) > 1) + [crash] * bool(crash)
+        raise SimrealError(
+            " ".join(causes) + "\nRun the same command again to finish what is left." * (verb == "train")
+        )
 
 
 def _sweep_folder(overrides: dict[str, str]) -> Path:

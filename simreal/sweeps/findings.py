@@ -13,6 +13,7 @@ from simreal.sweeps import grids, nearest
 from simreal.sweeps.axes import Span
 from simreal.sweeps.curves import Curve, trace_curves
 from simreal.sweeps.grids import Grid, around_failures, fill_grid
+from simreal.sweeps.layout import LATENCY
 from simreal.sweeps.nearest import Nearest, find_nearest
 from simreal.sweeps.sensitivity import Sensitivity, rank_parameters
 from simreal.sweeps.study import Cell, Study, Values
@@ -22,6 +23,7 @@ Method = Literal["curves", "grid", "sobol", "nearest", "all"]
 MAX_CELLS, MAX_EPISODES = 20_000, 2_000_000
 _GLIMPSE_POINTS = 7  # of the heat map that comes with the curves
 _CELLS_PER_CURVE = 24
+_LEADING = 3  # parameters in the first sentence, besides the latency
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,12 @@ class Findings:
     @property
     def verdict(self) -> list[str]:
         """Sentences, the most telling first."""
-        limits = [describe(curve) for curve in self.curves.values() if curve.margin < float("inf")]
-        sentences = [f"The policy {'; '.join(limits)}."] if limits else []
+        failing = [curve for curve in self.curves.values() if curve.margin < float("inf")]
+        leads = [place < _LEADING or curve.axis.quantity == LATENCY for place, curve in enumerate(failing)]
+        sentences = []
+        for opening, leading in (("The policy", True), ("With more margin, it", False)):
+            if limits := [describe(curve) for curve, lead in zip(failing, leads, strict=True) if lead == leading]:
+                sentences.append(f"{opening} {'; '.join(limits)}.")
         if self.curves and not any(curve.holds for curve in self.curves.values()):
             sentences = [f"The policy succeeds in under {self.study.threshold:.0%} of episodes at every value tried."]
         if safe := [describe(curve) for curve in self.curves.values() if curve.margin == float("inf")]:

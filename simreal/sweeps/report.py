@@ -70,7 +70,7 @@ def _draw_curve(curve: Curve, threshold: float) -> Figure:
 
 
 def _draw_grid(grid: Grid) -> Figure:
-    figure, axes = _panel(5.6, 4.2, 0.85, 0.5, right=0.1)
+    figure, axes = _panel(5.6, 4.2, 0.85, 0.5, right=0.3)
     success = grid.success.T
     image = axes.pcolormesh(success, cmap="RdYlBu", vmin=0, vmax=1)
     figure.colorbar(image, format=PercentFormatter(1), label="success")
