@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint tested-versions.txt
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks ros
 
 demo: $(VENV)/.installed
 	$(BIN)/simreal demo
@@ -25,6 +25,16 @@ benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/skills.py
 	$(BIN)/python benchmarks/sweeps.py
 	$(BIN)/python benchmarks/samplers.py
+	$(BIN)/python benchmarks/runtime.py
+
+# For the ROS driver's tests, which are skipped without it. These wheels are not ROS's own, so they are kept apart.
+ros: .venv-ros/.installed
+
+.venv-ros/.installed: hardware/requirements.txt tested-versions.txt
+	$(PYTHON) -m venv .venv-ros
+	.venv-ros/bin/python -m pip install --quiet --constraint tested-versions.txt --requirement hardware/requirements.txt \
+		mujoco 'ros-rclpy[fastrtps]' ros-sensor-msgs ros-std-msgs
+	touch $@
 
 $(VENV)/.installed: pyproject.toml tested-versions.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else "simreal needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12")'

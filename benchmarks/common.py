@@ -19,7 +19,7 @@ def cell(name, compute):
     path = RESULTS / f"{name}.json"
     if not path.exists():
         RESULTS.mkdir(exist_ok=True)
-        path.write_text(json.dumps(compute(), indent=2))
+        path.write_text(json.dumps(compute(), indent=2, default=float))
     result = json.loads(path.read_text())
     shown = (f"{key} {value:,.0f}" if value >= 1000 else f"{key} {value:.3g}" for key, value in result.items())
     print(f"{name}: {', '.join(shown)}", flush=True)
@@ -63,6 +63,14 @@ def timed_training(run, arguments):
     cost = timed_command(["train", *arguments, f"out={run}", "quiet=true"])
     last = read_metrics(run)[-1]
     return cost | {"seconds in the loop": last["seconds"], "steps": last["steps"]}
+
+
+def trained(case, arguments=None):
+    """The run of seed 0 that learning.py leaves, or a new one."""
+    run = RESULTS / f"{case}-0"
+    if not run.exists():
+        timed_training(run, arguments or [f"task={case}"])
+    return run
 
 
 def numbers(result, prefix=""):

@@ -15,6 +15,7 @@ CASES = {
     "furuta_unrandomized": ["task=furuta", "randomization=none"],
     "pendulum": ["task=pendulum"],
     "cartpole": ["task=cartpole"],
+    "arm_reach": ["task=arm_reach"],
     "go1_walk": ["task=go1_walk"],
     "go1_walk_short": ["task=go1_walk", "steps=800000"],
     "go1_walk_unrandomized": ["task=go1_walk", "randomization=none"],
@@ -33,6 +34,7 @@ CASES = {
     "go1_walk_student": ["task=go1_walk", "algo=distill"],
     "go1_rough": ["task=go1_rough"],
 }
+TABLES = {"arm_reach": "so101"}
 TWINS = 100
 
 
@@ -52,7 +54,9 @@ def score(case, seed):
     run, task = run_folder(case, seed), CASES[case][0].removeprefix("task=")
     if task == "half_cheetah":
         return {"return": simreal.evaluate(run, episodes=50)["return_mean"]}
-    result = simreal.evaluate(run, episodes=200 if "svpg" in case else 500, randomization=task.partition("_")[0])
+    result = simreal.evaluate(
+        run, episodes=200 if "svpg" in case else 500, randomization=TABLES.get(task, task.partition("_")[0])
+    )
     scores = {"randomized success": result["success_rate"]}
     scores |= {name: value for name, value in result.items() if name.startswith("crossed_")}
     if "particles" in result:

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,6 @@ import torch
 from common import cell, race
 from mujoco.batch import Batch
 
-import simreal
 from simreal.experience.collector import Collector
 from simreal.threads import torch_threads
 from simreal.training.loop import Trainer
@@ -169,20 +167,6 @@ def start_up():
     return {"simreal --help, seconds": ours, "import hydra, seconds": peer, "ratio": ours / peer}
 
 
-def controller(steps=5000):
-    """One step of Go1's bundle, with its checks, against the bare ONNX Runtime call inside it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        run = simreal.train("go1_walk", steps=1, out=Path(scratch, "run"), quiet=True)
-        loaded = simreal.Controller.load(simreal.export(run, out=Path(scratch, "bundle")))
-    readings = {name: np.ones(len(elements)) for name, elements in loaded.inputs.items()}
-    feed = {port.name: np.ones(port.shape, np.float32) for port in loaded._session.get_inputs()}
-    contenders = {
-        "Controller": lambda: len([loaded.step(readings) for _ in range(steps)]),
-        "onnxruntime": lambda: len([loaded._session.run(None, feed) for _ in range(steps)]),
-    }
-    return race(contenders, rounds=5)
-
-
 if __name__ == "__main__":
     cells = {
         **{f"go1_stepping_{worlds}": partial(go1_stepping, worlds) for worlds in (256, 512, 2048)},
@@ -190,7 +174,7 @@ if __name__ == "__main__":
         "svpg_pendulum": partial(svpg, "pendulum", 384),
         "svpg_pendulum_gru": partial(svpg, "pendulum", 384, "gru"),
         "svpg_cheetah": partial(svpg, "half_cheetah", 256),
-        **{each.__name__: each for each in (ppo, sac, start_up, controller)},
+        **{each.__name__: each for each in (ppo, sac, start_up)},
     }
     for name in sys.argv[1:] or cells:
         cell(name, cells[name])

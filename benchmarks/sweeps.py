@@ -6,20 +6,13 @@ import sys
 from functools import partial
 
 import numpy as np
-from common import RESULTS, cell, race, timed_command, timed_training
+from common import RESULTS, cell, race, timed_command, trained
 
 import simreal
 from simreal.experience.collector import Collector
 from simreal.threads import torch_threads
 from simreal.workflows.run_folder import read_setup
 from simreal.workflows.subject import Conditions, open_subject
-
-
-def trained(task):
-    run = RESULTS / f"{task}-0"
-    if not run.exists():
-        timed_training(run, [f"task={task}"])
-    return run
 
 
 def share_of_collection(task, source):

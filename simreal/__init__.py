@@ -16,40 +16,52 @@ if TYPE_CHECKING:
     from simreal.experience.step_sequence import StepSequence
     from simreal.networks.action_statistics import compute_action_statistics
     from simreal.runtime.controller import Controller
+    from simreal.runtime.drivers.base import BusError, Command, Driver, State
     from simreal.tasks.base import Task, TaskConfig
+    from simreal.workflows.calibrate import calibrate
     from simreal.workflows.catalog import catalog
     from simreal.workflows.check import check
     from simreal.workflows.compare import compare
     from simreal.workflows.demo import demo
     from simreal.workflows.deploy import deploy
+    from simreal.workflows.emulate import emulate
     from simreal.workflows.evaluate import evaluate
     from simreal.workflows.export import export
     from simreal.workflows.play import play
+    from simreal.workflows.replay import replay
     from simreal.workflows.sweep import sweep
     from simreal.workflows.train import train
 
 __version__ = VERSION
 __all__ = [
+    "BusError",
+    "Command",
     "Controller",
+    "Driver",
     "SimrealError",
+    "State",
     "StepSequence",
     "Task",
     "TaskConfig",
+    "calibrate",
     "catalog",
     "check",
     "compare",
     "compute_action_statistics",
     "demo",
     "deploy",
+    "emulate",
     "evaluate",
     "export",
     "gae",
     "play",
+    "replay",
     "sweep",
     "train",
 ]
 
 _MODULES = {
+    **dict.fromkeys(("BusError", "Command", "Driver", "State"), "runtime.drivers.base"),
     "Controller": "runtime.controller",
     "StepSequence": "experience.step_sequence",
     "Task": "tasks.base",

@@ -8,3 +8,4 @@ _ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 VERSION = "0.1.0"
 CONFIGS = _ROOT / "configs"
 ENVS = _ROOT / "envs"
+HARDWARE = _ROOT / "hardware"

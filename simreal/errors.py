@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 _MOST_NAMES_LISTED = 24
 
@@ -17,6 +18,11 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> SimrealError:
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
     listed = ", ".join(names[:_MOST_NAMES_LISTED]) + (", ..." if len(names) > _MOST_NAMES_LISTED else "")
     return SimrealError(f"Unknown {kind} '{name}'.{guess}\nChoose from: {listed or '(there are none)'}.")
+
+
+def require_extra(module: str, package: str, purpose: str) -> None:
+    if not find_spec(module):
+        raise SimrealError(f"{purpose} needs the package {package}. Run: pip install {package}")
 
 
 def one_line(error: BaseException) -> str:

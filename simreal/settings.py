@@ -9,6 +9,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from simreal.errors import SimrealError, one_line, unknown
+from simreal.storage import read_text
 
 MAX_YAML_BYTES = 1_000_000
 
@@ -101,15 +102,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML mapping as plain data. Reads `1e-3` as a number and refuses a key that is given twice."""
     from omegaconf import OmegaConf
 
-    if not path.is_file():
-        raise SimrealError(f"{path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise SimrealError(f"{path} is larger than the {MAX_YAML_BYTES // 10**6} MB that a config file may be.")
-    raw = path.read_bytes()
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise SimrealError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(path, MAX_YAML_BYTES, "a config file")
     try:
         content = OmegaConf.to_container(OmegaConf.create(text), resolve=False)
     except Exception as error:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 MAX_JSON_BYTES = 100_000_000
 
 
+def as_path(value: str | Path | None) -> Path | None:
+    return None if value is None else Path(value)
+
+
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
     """After this, `path` holds all of `content`, or what it held before."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
@@ -56,6 +60,19 @@ def write_csv(path: Path, rows: Iterable[Iterable[str | float | None]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(shown, row) for row in rows)
     write_atomically(path, text.getvalue())
+
+
+def read_text(path: Path, most_bytes: int, kind: str) -> str:
+    """A user's file, in UTF-8 or UTF-16."""
+    if not path.is_file():
+        raise SimrealError(f"{path} does not exist. Check the path.")
+    if path.stat().st_size > most_bytes:
+        raise SimrealError(f"{path} is larger than the {most_bytes // 10**6} MB that {kind} may be.")
+    raw = path.read_bytes()
+    try:
+        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise SimrealError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_json(path: Path, newest: int, fix: str) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from simreal.cli.verbs import OPTIONS, VERBS
 from simreal.errors import SimrealError, one_line, unknown
 from simreal.presets import SEARCH_PATH_VARIABLE
 
-_CHOICES = ("task", "algo", "randomization", "sampler")
+_CHOICES = ("task", "algo", "randomization", "sampler", "robot")
 _NESTED = (*_CHOICES, "twin", "goal")
 _PATHS = (
     *_CHOICES,
@@ -38,6 +38,12 @@ _PATHS = (
     "resume",
     "video",
     "sweep",
+    "log",
+    "commands",
+    "robot.model",
+    "robot.driver.port",
+    "robot.driver.channel",
+    "robot.driver.calibration",
     "task.model",
     "task.id",
     "algo.teacher",
@@ -149,7 +155,7 @@ def _help(verb: str) -> str:
     lines = [f"Usage: simreal {verb} {VERBS[verb].usage}", "", f"{VERBS[verb].summary}.", ""]
     for name, parameter in inspect.signature(function).parameters.items():
         default = "" if parameter.default in (None, parameter.empty) else parameter.default
-        lines.append(f"  {f'{name}={default}':<21}{described[name]}")
+        lines.append(f"  {f'{name}={default}':<26}{described[name]}")
     if verb == "train":
         lines += ["", "Nested keys, such as algo.lr or task.reward.effort, are shown by --cfg job."]
     return "\n".join([*lines, "", OPTIONS])

@@ -40,6 +40,12 @@ def show(verb: str, result: Any) -> None:
             _show_comparison(result)
         case "export":
             print(f"The bundle is in {result}")
+        case "calibrate":
+            print(f"The confirmed wiring is {result}")
+        case "replay":
+            print(result["verdict"])
+        case "deploy" if "steps" in result:
+            _show_deployment(result)
         case "deploy":
             print(f"{_scores(result)}\nThe log and its plot are in {result['out']}")
         case "demo":
@@ -55,6 +61,12 @@ def _scores(result: dict[str, Any]) -> str:
         if isinstance(value, float) and name not in ("success_rate", "return_mean"):
             parts.append(f"{name.replace('_', ' ')} {value:.4g}")
     return f"{result['episodes']} episode{'s' * (result['episodes'] > 1)}: {', '.join(parts) or 'not scored'}"
+
+
+def _show_deployment(result: dict[str, Any]) -> None:
+    print("{steps:,} steps: {missed_deadlines} late, {clamped_steps} clamped, {retries} retries.".format(**result))
+    print("Nothing was sent." if result["dry_run"] else f"The stop was: {result['stop']}.")
+    print(f"The log is in {result['out']}")
 
 
 def _show_evaluation(result: dict[str, Any]) -> None:

@@ -20,8 +20,11 @@ VERBS = {
     "play": Verb("play", "run=RUN [video=FILE]", "Watch a run's policy, or record it"),
     "sweep": Verb("sweep", "run=RUN | bundle=DIR", "Find where a policy fails"),
     "compare": Verb("compare", "runs=DIR", "Score runs side by side, over seeds"),
-    "export": Verb("export", "run=RUN", "Write a run's policy as an ONNX bundle"),
-    "deploy": Verb("deploy", "bundle=DIR robot=twin", "Run a bundle on a robot"),
+    "export": Verb("export", "run=RUN", "Write a run's controller as ONNX, C and TorchScript"),
+    "calibrate": Verb("calibrate", "robot=NAME", "Confirm a robot's wiring, with its torque off"),
+    "emulate": Verb("emulate", "robot=NAME", "Serve an emulated robot on its own kind of bus"),
+    "deploy": Verb("deploy", "bundle=DIR robot=NAME", "Run a bundle on twins, or on a robot behind the guard"),
+    "replay": Verb("replay", "bundle=DIR log=DIR", "Hold a deployment's log against its bundle"),
 }
 
 OPTIONS = """\
@@ -33,6 +36,6 @@ Options:
 
 
 def overview() -> str:
-    lines = [f"  {name:<10}{verb.usage:<25}{verb.summary}" for name, verb in VERBS.items()]
+    lines = [f"  {name:<11}{verb.usage:<25}{verb.summary}" for name, verb in VERBS.items()]
     heading = f"simreal {VERSION}: from a robot file to a policy running on that robot."
     return "\n".join([heading, "", "Usage: simreal VERB key=value ...", "", *lines, "", OPTIONS])

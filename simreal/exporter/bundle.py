@@ -4,24 +4,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from simreal.data import VERSION
+from simreal.exporter import c_source, torchscript
 from simreal.exporter.graph import ControlStep, trace
-from simreal.exporter.verification import verify
+from simreal.exporter.verification import record, require_agreement, verify
 from simreal.interface.actor import Actor
 from simreal.interface.environment import Environment
 from simreal.runtime.controller import Controller
 from simreal.runtime.manifest import FORMAT, MANIFEST_FILE, POLICY_FILE, sha256
 from simreal.storage import write_atomically, write_json
 
+CONTENTS = (MANIFEST_FILE, POLICY_FILE, torchscript.FILE, c_source.FOLDER)
+_SELF_TEST = 16, 8  # steps, and steps between resets: short, because rounding can grow through the last action
+
 
 @dataclass(frozen=True)
 class Bundle:
     manifest: dict[str, Any]
-    graph: bytes
+    files: dict[str, bytes | str]
 
     def write(self, folder: Path, more: dict[str, Any]) -> None:
         """The manifest goes last: a folder that has one is whole."""
-        write_atomically(folder / POLICY_FILE, self.graph)
+        (folder / c_source.FOLDER).mkdir(exist_ok=True)
+        for name, content in self.files.items():
+            write_atomically(folder / name, content)
         write_json(folder / MANIFEST_FILE, self.manifest | more)
 
 
@@ -45,4 +53,14 @@ def build_bundle(environment: Environment, policy: Actor) -> Bundle:
         "sha256": {POLICY_FILE: sha256(graph)},
     }
     manifest["difference_from_trainer"] = verify(Controller(manifest, graph), step, environment)
-    return Bundle(manifest, graph)
+    recording = record(environment, policy, *_SELF_TEST)
+    scripted, archive = torchscript.script(step)
+    difference = recording.difference(scripted.reset, lambda row: scripted(torch.tensor(row)), outputs.scale)
+    require_agreement("TorchScript", difference)
+    sources, manifest["c"] = c_source.write_c(manifest, graph, recording)
+    files: dict[str, bytes | str] = {POLICY_FILE: graph, torchscript.FILE: archive}
+    files |= {f"{c_source.FOLDER}/{name}": text for name, text in sources.items()}
+    manifest["sha256"] = {
+        name: sha256(each.encode() if isinstance(each, str) else each) for name, each in files.items()
+    }
+    return Bundle(manifest, files)

@@ -10,7 +10,7 @@ from mujoco.batch import MODEL_FIELDS
 
 from simreal.errors import SimrealError, unknown
 from simreal.randomization.table import Operation
-from simreal.sim.actuators import driven_joints, is_dc_motor, is_servo
+from simreal.sim.actuators import DC_KD, DC_KP, driven_joints, is_dc_motor, is_spring
 from simreal.sim.model import names
 from simreal.sim.sensors import Sensor, channel_spans
 
@@ -109,7 +109,7 @@ def _pushable(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
 
 
 def _servos(model: mujoco.MjModel) -> list[tuple[int, str]]:
-    return [(i, name) for i, name in enumerate(names(model, "actuator")) if is_servo(model)[i]]
+    return [(i, name) for i, name in enumerate(names(model, "actuator")) if is_spring(model)[i]]
 
 
 def _stiffnesses(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
@@ -130,8 +130,11 @@ def _motors(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
     elements = []
     for i, name in enumerate(names(model, "actuator")):
         gain, bias = _row(i, mujoco.mjNGAIN), _row(i, mujoco.mjNBIAS)
-        if is_dc_motor(model)[i]:  # torque = K (V - K w) / R, and the first parameter is R
-            links = [Link("actuator_gainprm", gain[:1], "inverse")]
+        if is_dc_motor(model)[i]:  # torque = K (V - K w) / R, and the first parameter is R. Gains follow K / R
+            links = [
+                Link("actuator_gainprm", gain[:1], "inverse"),
+                Link("actuator_gainprm", [gain[DC_KP], gain[DC_KD]]),
+            ]
         elif model.actuator_gaintype[i] == mujoco.mjtGain.mjGAIN_MUSCLE:
             continue
         else:

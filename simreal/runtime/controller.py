@@ -1,5 +1,6 @@
 """A bundle, running: named readings in, actuator commands out."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -53,30 +54,53 @@ class Controller:
             raise SimrealError(f"ONNX Runtime cannot load {POLICY_FILE}: {one_line(error)}. Upgrade it.") from None
         self._wanted = [OUTPUT, *map(next_state_name, manifest["state"]), *manifest["extras"]]
         self._check_graph()
-        self.reset()
+        self._bind()
 
     @classmethod
     def load(cls, bundle: str | Path) -> "Controller":
         manifest = read_manifest(Path(bundle))
         return cls(manifest, read_verified(Path(bundle), manifest, POLICY_FILE))
 
+    def _bind(self) -> None:
+        """The graph reads and writes fixed arrays, which spares each step most of its cost."""
+        states = self.manifest["state"]
+        sizes = {reading_name(name): len(elements) for name, elements in self.inputs.items()}
+        sizes |= {state_name(name): size for name, size in states.items()}
+        shapes = {port.name: port.shape for port in self._session.get_outputs()}
+        self._given, given = _side_by_side(sizes)
+        self._found, found = _side_by_side({name: math.prod(shapes[name]) for name in self._wanted})
+        self._binding = self._session.io_binding()
+        for name, values in given.items():
+            self._binding.bind_input(name, "cpu", 0, np.float32, [1, len(values)], values.ctypes.data)
+        for name, values in found.items():
+            self._binding.bind_output(name, "cpu", 0, np.float32, shapes[name], values.ctypes.data)
+        self._state = {name: given[state_name(name)] for name in states}
+        self._extras = {name: found[name] for name in self.manifest["extras"]}
+        self._raw, self._readings = _side_by_side({name: len(each) for name, each in self.inputs.items()}, np.float64)
+        self._output, self._all_state = found[OUTPUT], self._given[len(self._raw) :]
+        self._next_state = self._found[len(self._output) :][: len(self._all_state)]
+
     def reset(self) -> None:
         """Forget the past, as at the start of an episode."""
-        self._state = {
-            state_name(name): np.zeros((1, size), np.float32) for name, size in self.manifest["state"].items()
-        }
+        self._all_state[:] = 0
         self.extras = {}
 
     def step(self, readings: Mapping[str, ArrayLike]) -> np.ndarray:
         """One command per output, from one 1-D array per key of `inputs`. A refused step changes nothing."""
-        feed = {reading_name(name): self._checked(name, readings) for name in self.inputs}
-        output, *rest = self._session.run(self._wanted, feed | self._state)
-        if not np.isfinite(output).all():
+        for name, place in self._readings.items():
+            place[:] = self._checked(name, readings)
+        if not np.abs(self._raw).max() < _LARGEST_READING:
+            for name, values in self._readings.items():
+                for index in np.flatnonzero(~(np.abs(values) < _LARGEST_READING)):
+                    where = self.inputs[name][index]
+                    raise SimrealError(f"The reading '{name}' is {values[index]} at '{where}'. Check that sensor.")
+        self._given[: len(self._raw)] = self._raw
+        self._session.run_with_iobinding(self._binding)
+        if not np.isfinite(self._found).all():
             raise SimrealError("These readings make the controller's output non-finite. Check their units.")
-        self._state = dict(zip(self._state, rest, strict=False))
-        extras = rest[len(self._state) :]
-        self.extras = {name: values[0] for name, values in zip(self.manifest["extras"], extras, strict=True)}
-        return output[0]
+        self._all_state[:] = self._next_state
+        self.extras = {name: values.copy() for name, values in self._extras.items()}
+        return self._output.copy()
 
     def _checked(self, name: str, readings: Mapping[str, ArrayLike]) -> np.ndarray:
         elements = self.inputs[name]
@@ -91,10 +115,7 @@ class Controller:
                 f"The reading '{name}' has shape {values.shape}. Give a 1-D array of size {len(elements)}: "
                 f"{', '.join(elements)}."
             )
-        if not np.abs(values).max() < _LARGEST_READING:
-            first = int(np.argmin(np.abs(values) < _LARGEST_READING))
-            raise SimrealError(f"The reading '{name}' is {values[first]} at '{elements[first]}'. Check that sensor.")
-        return values.astype(np.float32)[None]
+        return values
 
     def _check_graph(self) -> None:
         expected = {reading_name(name): [1, len(elements)] for name, elements in self.inputs.items()}
@@ -104,5 +125,13 @@ class Controller:
             {port.name: port.shape for port in self._session.get_inputs()} != expected
             or outputs.keys() != set(self._wanted)
             or outputs[OUTPUT] != [1, len(self.outputs)]
+            or any(outputs[next_state_name(name)] != [1, size] for name, size in self.manifest["state"].items())
+            or any(outputs[name] != [1, 1] for name in self.manifest["extras"])
         ):
             raise SimrealError(f"{MANIFEST_FILE} does not describe {POLICY_FILE}. Copy or export the bundle again.")
+
+
+def _side_by_side(sizes: dict[str, int], dtype: type = np.float32) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """One array, and a named view of each part."""
+    whole: np.ndarray = np.zeros(sum(sizes.values()), dtype)
+    return whole, dict(zip(sizes, np.split(whole, np.cumsum(list(sizes.values()))[:-1]), strict=True))

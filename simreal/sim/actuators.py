@@ -7,9 +7,16 @@ from simreal.errors import SimrealError
 from simreal.interface.spec import OutputKind, Outputs
 from simreal.sim.model import names
 
+DC_KP, DC_KD = 4, 6  # where a `dcmotor` keeps its controller's gains, in gainprm
+
 
 def is_servo(model: mujoco.MjModel) -> np.ndarray:
     """Per actuator: whether its control is a position target."""
+    return is_spring(model) | (is_dc_motor(model) & (model.actuator_gainprm[:, DC_KP] > 0))
+
+
+def is_spring(model: mujoco.MjModel) -> np.ndarray:
+    """Per actuator: whether it is an ideal servo, whose gains are its bias."""
     springy = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (model.actuator_biasprm[:, 1] < 0)
     return springy & (model.actuator_dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR)  # that one's control is a speed
 
@@ -41,6 +48,7 @@ def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKin
     lower, upper = model.actuator_ctrlrange.T
     gear = model.actuator_gear[:, 0]
     home = np.where(servo, gear * pose[model.jnt_qposadr[driven]], (lower + upper) / 2)
+    kp, kd = np.where(is_dc_motor(model), model.actuator_gainprm.T[[DC_KP, DC_KD]], 0 - model.actuator_biasprm.T[1:3])
     return Outputs(
         kind=kind or _kind(model),
         names=outputs if len(set(outputs)) == len(outputs) else actuators,
@@ -48,8 +56,8 @@ def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKin
         scale=((upper - lower) / 2 if scale is None else np.full(model.nu, scale)).tolist(),
         lower=lower.tolist(),
         upper=upper.tolist(),
-        kp=np.where(servo, -model.actuator_biasprm[:, 1], 0).tolist(),
-        kd=np.where(servo, 0 - model.actuator_biasprm[:, 2], 0).tolist(),
+        kp=np.where(servo, kp, 0).tolist(),
+        kd=np.where(servo, kd, 0).tolist(),
     )
 
 
@@ -70,7 +78,7 @@ def _kind(model: mujoco.MjModel) -> OutputKind:
     direct = (model.actuator_gear[:, 0] == 1).all()
     if direct and is_servo(model).all():
         return "position"
-    if is_dc_motor(model).all():
+    if is_dc_motor(model).all() and not is_servo(model).any():
         return "voltage"
     if direct and (model.actuator_gainprm[:, 0] == 1).all() and not model.actuator_biasprm.any():
         return "torque"

@@ -1,10 +1,8 @@
 """From `task=...` to a task's class, settings and defaults, whether it is shipped or a user's folder."""
 
-import importlib.util
+import importlib
 import logging
-import sys
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,6 @@ import gymnasium
 from pydantic import Field
 
 from simreal import presets
-from simreal.data import ENVS
 from simreal.errors import SimrealError, one_line, unknown
 from simreal.interface.environment import Environment
 from simreal.randomization.samplers.base import SamplerConfig
@@ -23,8 +20,6 @@ from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.foreign import GymConfig, GymEnvironment
 
 TASK_FILE = "task.yaml"
-_MODEL_HOMES = {"simreal:": ENVS, "gymnasium:": Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"}
-_imports = count()
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +79,9 @@ class TaskDefinition:
         """A model named in the task's file is relative to that file; one in `changes`, to the working folder."""
         values = merge(self.file.task, changes) | {"name": self.name}
         if "model" in values:
-            values["model"] = _model_path(str(values["model"]), Path() if "model" in changes else self.path.parent)
+            values["model"] = presets.model_path(
+                str(values["model"]), Path() if "model" in changes else self.path.parent
+            )
         return parse(self.cls.Config, values, "task")
 
     def default_rows(self) -> dict[str, Any]:
@@ -115,20 +112,13 @@ def _read_extended(path: Path) -> dict[str, Any]:
     return merge(_read_extended(presets.shipped("task", str(content.pop("extends")))), content)
 
 
-def _model_path(name: str, folder: Path) -> Path:
-    for prefix, home in _MODEL_HOMES.items():
-        if name.startswith(prefix):
-            return home / name.removeprefix(prefix)
-    return folder / name
-
-
 def _load_class(reference: str, folder: Path) -> Any:
     module_name, _, name = reference.rpartition(":")
     if not module_name:
         return presets.import_class(_read_extended(presets.shipped("task", name))["class"])
     try:
         is_file = module_name.endswith(".py")
-        module = _import_file(folder / module_name) if is_file else importlib.import_module(module_name)
+        module = presets.import_file(folder / module_name) if is_file else importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
         raise SimrealError(
             f"Cannot import the task's {module_name}: {one_line(error)}.\n"
@@ -142,20 +132,3 @@ def _load_class(reference: str, folder: Path) -> Any:
     if name not in classes:
         raise unknown(f"task class in {module_name}:", name, classes)
     return classes[name]
-
-
-def _import_file(path: Path) -> Any:
-    """Import under a new name each time, so that a run's copy is never mistaken for the user's original."""
-    spec = importlib.util.spec_from_file_location(
-        f"simreal_task_{next(_imports)}", path, submodule_search_locations=[str(path.parent.resolve())]
-    )
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise SimrealError(f"The task's code, {path}, does not exist. Check `class` in its YAML file.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # A cached compilation is trusted by size and second, and would hide a quick edit.
-    caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        spec.loader.exec_module(module)
-    finally:
-        sys.dont_write_bytecode = caching
-    return module

@@ -72,6 +72,8 @@ class TaskEnvironment(Environment):
         self.goal_task = self.task if isinstance(self.task, Goals) else None
         if self.goal_task:
             self.goal_task.measure_with(self.sensors, self.observer)
+        self.seen = torch.tensor([[math.inf], [-math.inf]]).repeat(1, self.observer.frame_size)
+        """The least and the most of each number of a frame, in training."""
         self.remembered = per_world_attributes(self.task)
         self.seed(np.random.default_rng(seed))
 
@@ -133,6 +135,8 @@ class TaskEnvironment(Environment):
         self.sampler.hear(ids.numpy(), success.numpy())
 
     def adapt(self, steps: StepSequence) -> dict[str, float]:
+        frames = steps.observation[..., -self.observer.frame_size :].flatten(0, 1)
+        self.seen = torch.stack([self.seen[0].minimum(frames.amin(0)), self.seen[1].maximum(frames.amax(0))])
         metrics = self.sampler.adapt(steps)
         for name, (low, high) in self.sampler.ranges().items():
             metrics |= {f"range_low/{name}": low, f"range_high/{name}": high}
@@ -175,6 +179,7 @@ class TaskEnvironment(Environment):
             "worlds": self.worlds.state_dict(),
             "randomizer": self.randomizer.state_dict(),
             "task": {name: getattr(self.task, name).clone() for name in self.remembered},
+            "seen": dict(zip(self.observer.labels, self.seen.T.tolist(), strict=False)),
             "task_rng": self.task.rng.bit_generator.state,
             "noise_rng": self.sensors.generator.get_state(),
             "memory": {name: rows.clone() for name, rows in self.memory.items()},
@@ -187,6 +192,8 @@ class TaskEnvironment(Environment):
         self.task.rng.bit_generator.state = state["task_rng"]
         self.sensors.generator.set_state(state["noise_rng"])
         self.memory = state["memory"]
+        for label, ends in state.get("seen", {}).items():
+            self.seen[:, self.observer.labels.index(label)] = torch.tensor(ends)
 
 
 def _substeps(dt: float, timestep: float) -> int:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Goal(Settings):
-    """A joint to hold upright, velocity commands to follow, or terrain to cross. With none, the twin is not scored."""
+    """A joint to hold upright, a point to reach, commands to follow, or terrain to cross. None is not scored."""
 
     upright: str | None = None
     upright_degrees: PositiveFloat = 10.0
@@ -27,6 +27,10 @@ class Goal(Settings):
     yaw_tolerance: PositiveFloat = 0.25
     crossing_speed: tuple[PositiveFloat, PositiveFloat] | None = None
     """The range of a forward command, under which to cross the terrain."""
+    tool: str | None = None
+    """A site to bring to a point in the box `targets`."""
+    targets: tuple[tuple[float, float], tuple[float, float], tuple[float, float]] | None = None
+    reach_tolerance: PositiveFloat = 0.02
     arena: ArenaName | None = None
     """Points to earn, by that arena's rules."""
     standing: dict[str, tuple[float, float]] = Field(default={})
@@ -60,6 +64,8 @@ class TwinConfig(Settings):
             raise SimrealError(f"{self.seconds:g} seconds end before goal.settle_seconds. Run for longer.")
         if self.goal.max_command and self.goal.crossing_speed:
             raise SimrealError("goal has both max_command and crossing_speed. Set one of them to null.")
+        if bool(self.goal.tool) != bool(self.goal.targets):
+            raise SimrealError("goal.tool and goal.targets go together. Set both, or neither.")
         if self.goal.inside and not self.goal.upright:
             raise SimrealError("goal.inside is only scored with goal.upright. Set that, or remove it.")
         return self
@@ -75,5 +81,7 @@ def check_names(config: TwinConfig, model: "mujoco.MjModel") -> None:
     for pattern in config.ticks.keys() - {"*", *joints}:
         if not any(fnmatchcase(joint, pattern) for joint in joints):
             raise unknown("joint in twin.ticks", pattern, joints)
+    if config.goal.tool and config.goal.tool not in (sites := [model.site(index).name for index in range(model.nsite)]):
+        raise unknown("site in twin.goal", config.goal.tool, sites)
     if config.goal.walks and all(len(model.joint(index).qpos0) != 7 for index in range(model.njnt)):
         raise SimrealError("twin.goal asks for walking, and the model has no floating base. Remove it.")

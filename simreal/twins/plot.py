@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from simreal.storage import write_figure
 from simreal.terrain.layout import FINISH
 from simreal.twins.config import Goal
-from simreal.twins.scoring import Episode, degrees_from_upright
+from simreal.twins.scoring import Episode, degrees_from_upright, distance_from_target
 
 PLOT_FILE = "twin.png"
 _UNITS = {"position": "rad or m", "torque": "Nm or N", "voltage": "V"}
@@ -43,6 +43,12 @@ def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: 
         panels[1].plot(episode["time"], episode[second], linewidth=0.8)
     panels[0].set(title=first.partition(".")[2], xlabel="s", ylabel="degrees from upright" if goal.upright else "")
     panels[1].set(title=second.partition(".")[2], xlabel="s", ylabel="rad or m")
+    if goal.tool:
+        panels[0].clear()
+        for episode in episodes:
+            panels[0].semilogy(episode["time"], 100 * distance_from_target(episode), linewidth=0.8)
+        panels[0].set(title="distance from the target", xlabel="s", ylabel="cm")
+        panels[0].axhline(100 * goal.reach_tolerance, color="green", alpha=0.4)
     if goal.upright:
         panels[0].axhspan(0, goal.upright_degrees, color="green", alpha=0.12)
     if limit := goal.inside.get(second.partition(".")[2]):

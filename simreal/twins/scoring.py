@@ -20,6 +20,9 @@ def score(episode: Episode, goal: Goal, dt: float, ground: str | None = None) ->
         return _score_scene(episode)
     if goal.upright:
         return _score_upright(episode, goal, dt)
+    if goal.tool:
+        distance = distance_from_target(episode)[-1]
+        return {"success": distance <= goal.reach_tolerance, "distance_error": distance}
     if goal.crossing_speed:
         return _score_crossing(episode, ground)
     return _score_tracking(episode, goal) if goal.max_command else {}
@@ -27,6 +30,10 @@ def score(episode: Episode, goal: Goal, dt: float, ground: str | None = None) ->
 
 def degrees_from_upright(angle: np.ndarray) -> np.ndarray:
     return np.degrees(np.abs(angle % (2 * np.pi) - np.pi))
+
+
+def distance_from_target(episode: Episode) -> np.ndarray:
+    return np.linalg.norm([episode[f"true_tool.{axis}"] - episode[f"command.{axis}"] for axis in "xyz"], axis=0)
 
 
 def _score_scene(episode: Episode) -> dict[str, float]:

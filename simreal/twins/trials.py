@@ -13,6 +13,7 @@ from simreal.interface.goal_spaces import GoalSpaces
 from simreal.runtime.controller import Controller
 from simreal.runtime.log import LogWriter
 from simreal.runtime.loop import GoalRefused, Readings, run_controller
+from simreal.runtime.orders import name_command
 from simreal.settings import parse
 from simreal.terrain.arenas import ARENAS
 from simreal.terrain.landscape import Landscape
@@ -51,8 +52,8 @@ class Trials:
         # As on a real robot, the servos get their gains from the bundle.
         gains = zip(controller.outputs, zip(manifest["kp"], manifest["kd"], strict=True), strict=True)
         self.gains = dict(gains) if manifest["output_kind"] == "position" else {}
-        if request.command is not None and "command" not in controller.inputs:
-            raise SimrealError("This controller takes no command. Leave command= out.")
+        if request.command is not None:
+            name_command(controller.inputs, request.command)
         self.goals = parse(GoalSpaces, manifest["goals"], "goals") if "goals" in manifest else None
         if request.goal and self.goals:
             self.goals.check_goal(request.goal)
@@ -85,6 +86,8 @@ class Trials:
             command = rng.uniform(-1, 1, 3) * goal.max_command
         if command is None and goal.crossing_speed:
             command = np.array([rng.uniform(min(goal.crossing_speed), max(goal.crossing_speed)), 0, 0])
+        if command is None and goal.targets:
+            command = rng.uniform(*np.transpose(goal.targets))
         return Twin(model, self.config, self.controller.dt, command, scene, rng)
 
     def run(self, episodes: int, folder: Path) -> Iterator[Trial]:

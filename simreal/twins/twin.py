@@ -9,6 +9,7 @@ import numpy as np
 from simreal.errors import SimrealError
 from simreal.twins.config import TwinConfig
 from simreal.twins.scenes import Scene
+from simreal.twins.variation import DC_GAINS
 
 GYRO_NOISE = 0.02  # rad/s
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
@@ -50,7 +51,10 @@ class Twin:
             self.inputs |= {"gyro": list("xyz"), "orientation": list("wxyz")}
             self.truths["true_base"] = _BASE_TRUTH
         if command is not None:
-            self.inputs["command"] = ["forward", "left", "yaw"]
+            self.inputs["command"] = list("xyz") if config.goal.tool else ["forward", "left", "yaw"]
+        self.tool = config.goal.tool
+        if self.tool:
+            self.truths["true_tool"] = list("xyz")
         self.scene = scene
         if scene:
             self.inputs |= scene.inputs
@@ -63,9 +67,14 @@ class Twin:
         home = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home")
         if home >= 0:
             mujoco.mj_resetDataKeyframe(model, data, home)
-        servos = model.actuator_biasprm[:, 1] < 0
+        dc_servos = (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR) & (
+            model.actuator_gainprm[:, DC_GAINS[0]] > 0
+        )
+        servos = (model.actuator_biasprm[:, 1] < 0) | dc_servos
         mujoco.mj_forward(model, data)
         data.ctrl[servos] = data.actuator_length[servos]
+        slewed = dc_servos & (model.actuator_dynprm[:, 7] > 0)
+        data.act[model.actuator_actadr[slewed]] = data.ctrl[slewed]
         for actuator in np.flatnonzero(model.actuator_history[:, 0]):
             held = np.full((model.actuator_history[actuator, 0], 1), data.ctrl[actuator])
             mujoco.mj_initCtrlHistory(model, data, actuator, None, held)
@@ -111,6 +120,8 @@ class Twin:
     def truth(self) -> dict[str, np.ndarray]:
         """What an observer of the robot would measure. It is logged and scored, and never shown to the controller."""
         truth = {"true_pos": self.data.qpos[self.columns]}
+        if self.tool:
+            truth["true_tool"] = self.data.site(self.tool).xpos.copy()
         if self.base is not None:
             base, rotation = self.data.joint(self.base.id), np.empty(9)
             mujoco.mju_quat2Mat(rotation, base.qpos[3:])

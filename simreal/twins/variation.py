@@ -8,6 +8,7 @@ import numpy as np
 from simreal.twins.config import TwinConfig
 
 TIMESTEP = 0.001
+DC_GAINS = [4, 6]  # where a `dcmotor` keeps its controller's kp and kd, in gainprm
 
 
 def build_variant(
@@ -43,8 +44,11 @@ def build_variant(
     for actuator in spec.actuators:
         if actuator.target in gains:
             kp, kd = gains[actuator.target]
-            actuator.biasprm[1:3] = -kp, -kd
-            if actuator.gaintype != mujoco.mjtGain.mjGAIN_PID:  # whose first gain is ki
+            if actuator.gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR:
+                actuator.gainprm[DC_GAINS] = kp, kd
+            else:
+                actuator.biasprm[1:3] = -kp, -kd
+            if actuator.gaintype == mujoco.mjtGain.mjGAIN_FIXED:
                 actuator.gainprm[0] = kp
         strength = off_nominal()
         _scale_motor(actuator, strength)
@@ -61,6 +65,7 @@ def build_variant(
 def _scale_motor(actuator: mujoco.MjsActuator, factor: float) -> None:
     if actuator.gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR:
         actuator.gainprm[0] /= factor  # its resistance
+        actuator.gainprm[DC_GAINS] *= factor
     else:
         actuator.gainprm[:3] *= factor
         actuator.biasprm[:3] *= factor

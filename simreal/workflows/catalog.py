@@ -1,15 +1,20 @@
 """`simreal list`."""
 
+from pathlib import Path
+
 from simreal import presets
+from simreal.runtime.wiring import shipped_wirings
 from simreal.settings import read_yaml
-from simreal.workflows.deploy import ROBOTS
+
+_TWIN = "A simulated robot that training never saw: off nominal, with encoder ticks and latency"
 
 
 def catalog() -> dict[str, dict[str, str]]:
     """List the tasks, learners, samplers and robots, with a line on each."""
 
-    def summaries(group: str) -> dict[str, str]:
-        return {name: str(read_yaml(path).get("summary", "")) for name, path in presets.available(group).items()}
+    def summaries(files: dict[str, Path]) -> dict[str, str]:
+        return {name: str(read_yaml(path).get("summary", "")) for name, path in files.items()}
 
     groups = {"tasks": "task", "learners": "algo", "samplers": "sampler"}
-    return {heading: summaries(group) for heading, group in groups.items()} | {"robots": ROBOTS}
+    robots = {"twin": _TWIN} | summaries(shipped_wirings())
+    return {heading: summaries(presets.available(group)) for heading, group in groups.items()} | {"robots": robots}

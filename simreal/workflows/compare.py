@@ -17,12 +17,12 @@ from simreal.evaluation.episodes import EVALUATION_SEED, run_many
 from simreal.randomization.table import Table, dump_table, resolve_table
 from simreal.reports.page import REPORT_FILE
 from simreal.settings import Choice, Seed, checked, to_yaml
-from simreal.storage import output_folder, refuse_taken, write_json
+from simreal.storage import as_path, output_folder, refuse_taken, write_json
 from simreal.training.checkpoints import load_checkpoint
 from simreal.training.metrics import read_metrics
 from simreal.workflows.policies import load_one_policy, under_table
 from simreal.workflows.run_folder import CONFIG_FILE, read_setup
-from simreal.workflows.setup import Setup, as_path
+from simreal.workflows.setup import Setup
 
 FORMAT = 1
 RESULT_FILE = "compare.json"

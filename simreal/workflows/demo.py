@@ -6,11 +6,11 @@ from typing import Any
 
 from simreal.errors import SimrealError
 from simreal.settings import Choice, checked
-from simreal.storage import refuse_taken
+from simreal.storage import as_path, refuse_taken
 from simreal.workflows.deploy import deploy
 from simreal.workflows.evaluate import evaluate
 from simreal.workflows.export import export
-from simreal.workflows.setup import as_path, resolve
+from simreal.workflows.setup import resolve
 from simreal.workflows.sweep import sweep
 from simreal.workflows.train import train
 

@@ -1,20 +1,22 @@
 """`simreal export`."""
 
+import logging
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from simreal.errors import SimrealError
-from simreal.exporter.bundle import build_bundle
+from simreal.exporter.bundle import CONTENTS, build_bundle
 from simreal.interface.actor import simulation_only
-from simreal.runtime.manifest import MANIFEST_FILE, POLICY_FILE, SIMULATION_FOLDER
+from simreal.runtime.manifest import SIMULATION_FOLDER
 from simreal.settings import checked
-from simreal.storage import output_folder, refuse_taken
+from simreal.storage import as_path, output_folder, refuse_taken
 from simreal.tasks.base import TaskConfig
 from simreal.training.checkpoints import load_checkpoint
 from simreal.workflows.policies import Particle, load_one_policy, tuned_ranges
 from simreal.workflows.run_folder import copy_simulation, read_setup
-from simreal.workflows.setup import as_path
+
+log = logging.getLogger(__name__)
 
 
 @checked
@@ -25,7 +27,7 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a bundle", (MANIFEST_FILE, POLICY_FILE, SIMULATION_FOLDER))
+    refuse_taken(as_path(out), "a bundle", (*CONTENTS, SIMULATION_FOLDER))
     setup = read_setup(Path(run))
     policy, index = load_one_policy(Path(run), setup, particle)
     if hidden := simulation_only(policy.sees):
@@ -40,8 +42,16 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
     facts: dict[str, Any] = {"task": setup.task.name, "twin": None} | ({} if index is None else {"particle": index})
     if isinstance(setup.task, TaskConfig):
         copy_simulation(Path(run), folder / SIMULATION_FOLDER)
-        facts["tuned_ranges"] = tuned_ranges(load_checkpoint(Path(run)))
+        checkpoint = load_checkpoint(Path(run))
+        seen = checkpoint["collector"]["environment"].get("seen", {})
+        facts["seen_in_training"] = {label: ends for label, ends in seen.items() if ends[0] <= ends[1]}
+        facts["tuned_ranges"] = tuned_ranges(checkpoint)
         model = (SIMULATION_FOLDER / setup.task.model.relative_to(run)).as_posix()
         facts["twin"] = setup.twin and {"model": model, "config": setup.twin.model_dump(mode="json")}
     bundle.write(folder, facts)
+    needs = bundle.manifest["c"]
+    log.info(
+        "As C, it needs about %.1f kB of flash, besides libm, %.1f kB of RAM, and %s multiplications a step.",
+        *(needs["flash_bytes"] / 1000, needs["ram_bytes"] / 1000, f"{needs['multiplications']:,}"),
+    )
     return folder

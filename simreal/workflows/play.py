@@ -17,11 +17,11 @@ from simreal.evaluation.video import write_frames, write_video
 from simreal.evaluation.viewer import check_screen, live_view
 from simreal.interface.actor import Actor
 from simreal.settings import Choice, Seed, checked
+from simreal.storage import as_path
 from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.foreign import GymConfig, GymEnvironment
 from simreal.workflows.policies import Particle, load_one_policy, under_randomization
 from simreal.workflows.run_folder import read_setup
-from simreal.workflows.setup import as_path
 from simreal.workflows.sweep_replay import replay_cell
 
 

@@ -1,7 +1,6 @@
 """Everything that defines a training, resolved: class defaults, then the task's tuning, then the user's changes."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -159,7 +158,3 @@ def resolve(
         resolve_sampler(sampler, defaults.pop("sampler", None)),
         parse(TrainingConfig, defaults | given),
     )
-
-
-def as_path(value: str | Path | None) -> Path | None:
-    return None if value is None else Path(value)

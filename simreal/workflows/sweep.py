@@ -13,12 +13,11 @@ from simreal.errors import SimrealError
 from simreal.evaluation.episodes import EVALUATION_SEED
 from simreal.reports.page import REPORT_FILE
 from simreal.settings import Choice, Seed, checked
-from simreal.storage import output_folder, refuse_taken, write_json
+from simreal.storage import as_path, output_folder, refuse_taken, write_json
 from simreal.sweeps import records
 from simreal.sweeps.findings import Method, Plan, investigate
 from simreal.sweeps.report import write_sweep_report
 from simreal.workflows.policies import Particle
-from simreal.workflows.setup import as_path
 from simreal.workflows.subject import Conditions, open_subject, read_spans
 
 log = logging.getLogger(__name__)

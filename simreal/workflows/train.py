@@ -11,17 +11,17 @@ from simreal.devices import find_device
 from simreal.errors import SimrealError, Stopped
 from simreal.experience.collector import Collector
 from simreal.settings import Choice, checked, parse, split_choice
-from simreal.storage import output_folder, refuse_taken
+from simreal.signals import deferred_stop
+from simreal.storage import as_path, output_folder, refuse_taken
 from simreal.threads import torch_threads
 from simreal.training import checkpoints
 from simreal.training.curves import plot_curves
 from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
-from simreal.training.signals import deferred_stop
 from simreal.workflows import run_folder
 from simreal.workflows.policies import start_from
 from simreal.workflows.rehearsal import rehearse
-from simreal.workflows.setup import Setup, TrainingConfig, as_path, resolve
+from simreal.workflows.setup import Setup, TrainingConfig, resolve
 from simreal.workflows.spota import train_until_bounded
 from simreal.workflows.teacher import training_learner
 

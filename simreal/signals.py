@@ -8,8 +8,11 @@ from types import FrameType
 
 
 @contextmanager
-def deferred_stop() -> Iterator[list[int]]:
-    """Yields the signals received so far. A third one stops at once; launchers often forward one twice."""
+def deferred_stop(*more: str, patience: float = 2) -> Iterator[list[int]]:
+    """Yields the signals received so far. One past `patience` stops at once; launchers often forward one twice.
+
+    `more` names further signals, which count where the system has them.
+    """
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield received
@@ -17,10 +20,11 @@ def deferred_stop() -> Iterator[list[int]]:
 
     def note(number: int, _: FrameType | None) -> None:
         received.append(number)
-        if len(received) > 2:
+        if len(received) > patience:
             raise KeyboardInterrupt
 
-    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", *more) if hasattr(signal, name)]
+    previous = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received
     finally:

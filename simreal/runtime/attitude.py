@@ -1,0 +1,40 @@
+"""Quaternions (w, x, y, z) in NumPy, for a robot's computer."""
+
+import math
+
+import numpy as np
+
+CONJUGATE = np.array([1, -1, -1, -1])
+
+
+def reorder(quaternion: np.ndarray, order: str) -> np.ndarray:
+    """From the order in which it came."""
+    return quaternion[[order.index(part) for part in "wxyz"]]
+
+
+def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    w, x, y, z = left
+    return np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]]) @ right
+
+
+def to_matrix(quaternion: np.ndarray) -> np.ndarray:
+    w, x, y, z = quaternion / np.linalg.norm(quaternion)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+
+
+def from_matrix(matrix: np.ndarray) -> np.ndarray:
+    """The nearest rotation, by Bar-Itzhack's eigenvector."""
+    twist, trace = (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]], np.trace(matrix)
+    form = np.block([[trace, twist], [twist[:, None], matrix + matrix.T - trace * np.eye(3)]])
+    quaternion = np.linalg.eigh(form)[1][:, -1]
+    return quaternion * np.copysign(1, quaternion[0])
+
+
+def gravity_direction(quaternion: np.ndarray) -> np.ndarray:
+    w, x, y, z = quaternion
+    return np.array([2 * (w * y - x * z), -2 * (w * x + y * z), x * x + y * y - w * w - z * z])
+
+
+def tilt_degrees(quaternion: np.ndarray) -> float:
+    return math.degrees(2 * math.atan2(math.hypot(*quaternion[1:3]), math.hypot(quaternion[0], quaternion[3])))

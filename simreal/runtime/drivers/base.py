@@ -1,0 +1,124 @@
+"""All that a driver must do. Signs, zeros, limits, retries and deadlines are not its business."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from simreal.errors import SimrealError
+from simreal.settings import Settings
+
+
+class BusError(SimrealError):
+    """An exchange failed, and may be tried again."""
+
+
+@dataclass
+class State:
+    """One new reading of the device. Arrays have a number for each joint; what the device lacks is None."""
+
+    position: np.ndarray
+    velocity: np.ndarray
+    load: np.ndarray | None = None
+    """Torque or current, in any unit."""
+    temperature: np.ndarray | None = None
+    voltage: np.ndarray | None = None
+    enabled: np.ndarray | None = None
+    clock: float | None = None
+    """When it was measured, in seconds by the device's own clock."""
+    gyro: np.ndarray | None = None
+    orientation: np.ndarray | None = None
+    """A quaternion, in the order that the wiring declares."""
+    external: dict[str, np.ndarray] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+
+
+class Command(NamedTuple):
+    """For each joint: kp (position - q) - kd q' + effort. An effort is a torque or a voltage."""
+
+    position: np.ndarray
+    kp: np.ndarray
+    kd: np.ndarray
+    effort: np.ndarray
+
+
+class DriverConfig(Settings):
+    name: str
+    timeout: float = Field(default=0.02, gt=0, le=5)
+    """Seconds to wait for a reply."""
+
+
+class Driver(ABC):
+    """No method may block for much longer than `config.timeout`, except `open`."""
+
+    Config: ClassVar[type[DriverConfig]] = DriverConfig
+    accepts: tuple[str, ...] = ("position", "torque", "voltage")
+    stops: tuple[str, ...] = ("hold", "damp", "release")
+    watchdog: float | None = None
+    """After this many seconds with no command, the device stops by itself."""
+
+    def __init__(self, config: Any, ids: Mapping[str, Any], driven: list[str], kind: str) -> None:
+        """`ids` has each joint's id on the bus. `kind` is the one of `accepts` that commands will be."""
+        self.config, self.kind = config, kind
+        self.joints, self.ids = list(ids), list(ids.values())
+        self.driven = np.isin(self.joints, driven)
+
+    @abstractmethod
+    def open(self) -> None:
+        """Connect, and check that the device is the one expected. Leave its torque as it is."""
+
+    @abstractmethod
+    def read(self) -> State:
+        """Raise BusError rather than return zeros or an old state."""
+
+    def enable(self, command: Command) -> None:
+        """Arm any watchdog, and switch torque on under `command`."""
+        self.write(command)
+
+    @abstractmethod
+    def write(self, command: Command) -> None: ...
+
+    @abstractmethod
+    def stop(self, command: Command | None) -> list[str] | None:
+        """Leave the joints under `command` for good, or with None, without torque. Send first, and only then wait.
+
+        Returns the joints that did not confirm it, or None if the device never does.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Called even if `open` failed."""
+
+    def gains(self, kp: np.ndarray, kd: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """What the joints will have when asked for these. None for gains that cannot be set."""
+        return kp, kd
+
+    def meaning(self) -> Any:
+        """Any settings that change what a reading means, as JSON data. If they change, calibration is due again."""
+        return None
+
+
+def require_ids(driver: Driver, allowed: range) -> None:
+    for joint, id_ in zip(driver.joints, driver.ids, strict=True):
+        if id_ not in allowed:
+            raise SimrealError(f"joints.{joint}.id is {id_}. Give it a number from {allowed[0]} to {allowed[-1]}.")
+
+
+def named_bits(joint: str, bits: int, names: Mapping[int, str]) -> list[str]:
+    return [f"{joint}: {names.get(bit, f'error bit {bit}')}" for bit in range(bits.bit_length()) if bits >> bit & 1]
+
+
+class WrappingClock:
+    """Seconds since the first reading of a counter that starts over at `period`. A step back stays one."""
+
+    def __init__(self, period: int, seconds_per_count: float) -> None:
+        self.period, self.unit, self.elapsed = period, seconds_per_count, 0
+        self.last: int | None = None
+
+    def __call__(self, count: int) -> float:
+        if self.last is not None:
+            self.elapsed += (count - self.last + self.period // 8) % self.period - self.period // 8
+        self.last = count
+        return self.elapsed * self.unit

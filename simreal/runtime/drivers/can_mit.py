@@ -1,0 +1,210 @@
+"""CAN motors in MIT mode, through python-can: CubeMars' AK series and Damiao's DM series."""
+
+import struct
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal
+
+import can
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from simreal.errors import SimrealError, one_line
+from simreal.runtime.drivers.base import BusError, Command, Driver, DriverConfig, State, require_ids
+from simreal.runtime.drivers.serial_port import as_bus_error
+from simreal.settings import Settings
+
+CLEAR_ERRORS, ENABLE, DISABLE = (b"\xff" * 7 + last for last in (b"\xfb", b"\xfc", b"\xfd"))
+MOST_KP, MOST_KD = 500.0, 5.0
+# Damiao's registers are reached through one id.
+_SERVICE_ID, _QUERY, _READ, _WRITE = 0x7FF, 0xCC, 0x33, 0x55
+_TIMEOUT_REGISTER, _TIMEOUT_UNIT, _RANGE_REGISTERS = 9, 50e-6, {"position": 21, "velocity": 22, "torque": 23}
+_DAMIAO_ERRORS = {8: "overvoltage", 9: "undervoltage", 10: "overcurrent", 11: "driver overheated"}
+_DAMIAO_ERRORS |= {12: "rotor overheated", 14: "overloaded"}
+_OFF, _ON, _TIMED_OUT = 0, 1, 13  # the last is only off, once the deployment that it ended is over
+
+
+class Ranges(Settings):
+    """What the firmware takes for the largest code. A wrong one rescales in silence, so there are no defaults."""
+
+    position: PositiveFloat
+    velocity: PositiveFloat
+    torque: PositiveFloat
+
+
+class CanConfig(DriverConfig):
+    maker: Literal["cubemars", "damiao"]
+    ranges: Ranges | dict[str, Ranges]
+    """For all joints, or by joint."""
+    interface: str = "socketcan"
+    channel: str = "can0"
+    options: dict[str, Any] = Field(default={})
+    """More arguments of `can.Bus`."""
+    watchdog: float = Field(default=0.1, gt=0, le=10)
+    """Only Damiao's motors have one."""
+
+
+def _code(value: float, low: float, high: float, bits: int) -> int:
+    """Never the top code: a saturated command must not spell one of the special frames."""
+    return int(min(max((value - low) / (high - low) * (2**bits - 1), 0), 2**bits - 2))
+
+
+def encode(ranges: Ranges, position: float, velocity: float, kp: float, kd: float, torque: float) -> bytes:
+    codes = _code(position, -ranges.position, ranges.position, 16)
+    rest = (velocity, -ranges.velocity, ranges.velocity), (kp, 0, MOST_KP), (kd, 0, MOST_KD)
+    for value, low, high in (*rest, (torque, -ranges.torque, ranges.torque)):
+        codes = codes << 12 | _code(value, low, high, 12)
+    return codes.to_bytes(8)
+
+
+def decode(ranges: Ranges, reply: bytes) -> tuple[float, ...]:
+    codes = int.from_bytes(reply[1:6])
+    shares = (codes >> 24) / 0xFFFF, (codes >> 12 & 0xFFF) / 0xFFF, (codes & 0xFFF) / 0xFFF
+    return tuple((2 * share - 1) * most for share, (_, most) in zip(shares, ranges, strict=True))
+
+
+class CanMit(Driver):
+    """A motor only speaks in reply, so a read repeats the command in force."""
+
+    Config = CanConfig
+    config: CanConfig
+    accepts = ("position", "torque")
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.is_damiao, given = self.config.maker == "damiao", self.config.ranges
+        require_ids(self, range(1, 16 if self.is_damiao else 128))  # Damiao's replies have four bits for it
+        for name in self.joints if isinstance(given, dict) else ():
+            if name not in given:
+                raise SimrealError(f"driver.ranges has none for '{name}'. Add its motor's.")
+        self.ranges = [given[name] if isinstance(given, dict) else given for name in self.joints]
+        self.watchdog = self.config.watchdog if self.is_damiao else None
+        self.bus: Any = None
+        self.in_force: dict[int, bytes] = {}
+
+    def meaning(self) -> Any:
+        return [each.model_dump() for each in self.ranges]
+
+    def open(self) -> None:
+        config = self.config
+        try:
+            options = {"bitrate": 1_000_000} | config.options
+            self.bus = can.Bus(config.channel, config.interface, ignore_config=True, **options)
+        except (can.CanError, OSError, ValueError, TypeError) as error:
+            raise SimrealError(f"Cannot open {config.interface} {config.channel}: {one_line(error)}.") from None
+        for quantity, register in _RANGE_REGISTERS.items() if self.is_damiao else ():
+            for name, ranges, value in zip(self.joints, self.ranges, self._service(_READ, register), strict=True):
+                stored, declared = struct.unpack("<f", value)[0], getattr(ranges, quantity)
+                if not abs(stored - declared) <= 1e-3 * declared:
+                    raise SimrealError(f"{name}'s {quantity} range is {stored:g}, and driver.ranges says {declared:g}.")
+
+    def read(self) -> State:
+        replies = self._complete(self._exchange({at: self._poll(at) for at in self.ids}))
+        position, velocity, load = np.transpose(list(map(decode, self.ranges, replies)))
+        state = State(position, velocity, load)
+        for name, reply in zip(self.joints, replies, strict=True):
+            if self.is_damiao and (status := reply[0] >> 4) not in (_OFF, _ON, _TIMED_OUT):
+                state.faults.append(f"{name}: {_DAMIAO_ERRORS.get(status, f'error {status}')}")
+            elif not self.is_damiao and any(reply[7:]):
+                state.faults.append(f"{name}: error {reply[7]}")
+        if self.is_damiao:
+            state.temperature = np.array([max(reply[6:]) for reply in replies])
+            state.enabled = np.array([reply[0] >> 4 == _ON for reply in replies])
+        return state
+
+    def _poll(self, at: int) -> tuple[int, bytes]:
+        if at in self.in_force:
+            return at, self.in_force[at]
+        return (_SERVICE_ID, struct.pack("<HB5x", at, _QUERY)) if self.is_damiao else (at, DISABLE)
+
+    def gains(self, kp: np.ndarray, kd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kp, kd = (
+            np.array([_code(each, 0, most, 12) * most / 0xFFF for each in gains])
+            for gains, most in ((kp, MOST_KP), (kd, MOST_KD))
+        )
+        return kp, kd
+
+    def _frames(self, command: Command) -> dict[int, bytes]:
+        rows = zip(self.ids, self.driven, self.ranges, *command, strict=True)
+        return {at: encode(ranges, q, 0, kp, kd, torque) for at, driven, ranges, q, kp, kd, torque in rows if driven}
+
+    def _command(self, frames: dict[int, bytes]) -> dict[int, bytes | None]:
+        return self._exchange({at: (at, frame) for at, frame in frames.items()})
+
+    def enable(self, command: Command) -> None:
+        if self.watchdog:
+            self._service(_WRITE, _TIMEOUT_REGISTER, round(self.watchdog / _TIMEOUT_UNIT))
+            self._complete(self._command(dict.fromkeys(self._frames(command), CLEAR_ERRORS)))
+        self.write(command)  # a motor wakes under the last command that it heard
+        self._complete(self._command(dict.fromkeys(self.in_force, ENABLE)))
+        self.write(command)
+
+    def write(self, command: Command) -> None:
+        self.in_force = self._frames(command)
+        self._complete(self._command(self.in_force))
+
+    def stop(self, command: Command | None) -> list[str]:
+        self.in_force = {} if command is None else self._frames(command)
+        replies = self._command(self.in_force or dict.fromkeys(self.ids, DISABLE))
+        failed = [
+            at
+            for at, reply in replies.items()
+            if not reply or (self.is_damiao and not command and reply[0] >> 4 == _ON)
+        ]
+        if self.watchdog and command and not failed:
+            self._service(_WRITE, _TIMEOUT_REGISTER, 0)
+        return [self.joints[self.ids.index(at)] for at in failed]
+
+    def _service(self, action: int, register: int, value: int = 0) -> list[bytes]:
+        heads = {struct.pack("<HBB", at, action, register): at for at in self.ids}
+        frames = {at: (_SERVICE_ID, head + struct.pack("<I", value)) for head, at in heads.items()}
+        return [
+            reply[4:]
+            for reply in self._complete(
+                self._exchange(frames, lambda data: heads.get(data[:4]) if len(data) == 8 else None)
+            )
+        ]
+
+    def _sender(self, data: bytes) -> int | None:
+        if self.is_damiao:
+            return data[0] & 0xF if len(data) == 8 else None
+        return data[0] if len(data) in (6, 8) else None
+
+    def _exchange(
+        self, frames: dict[int, tuple[int, bytes]], sender: Callable[[bytes], int | None] | None = None
+    ) -> dict[int, bytes | None]:
+        replies: dict[int, bytes | None] = dict.fromkeys(frames)
+        with as_bus_error(self.config.channel):
+            deadline = time.monotonic() + self.config.timeout
+            while self._receive(0) is not None and time.monotonic() < deadline:
+                pass  # late replies
+            for address, data in frames.values():
+                self.bus.send(can.Message(arbitration_id=address, data=data, is_extended_id=False), self.config.timeout)
+            deadline = time.monotonic() + self.config.timeout
+            while None in replies.values():
+                remaining = deadline - time.monotonic()
+                if (reply := self._receive(max(0, remaining))) and (at := (sender or self._sender)(reply)) in replies:
+                    replies[at] = reply
+                elif remaining <= 0:
+                    break
+        return replies
+
+    def _receive(self, seconds: float) -> bytes | None:
+        try:
+            message = self.bus.recv(seconds)
+        except (ValueError, IndexError, KeyError):  # a garbled line from a serial adapter
+            return b""
+        if message is None:
+            return None
+        return b"" if message.is_error_frame or message.is_extended_id else bytes(message.data)
+
+    def _complete(self, replies: dict[int, bytes | None]) -> list[bytes]:
+        if silent := [f"{self.joints[self.ids.index(at)]} (id {at})" for at, reply in replies.items() if not reply]:
+            raise BusError(f"no sound reply from {', '.join(silent)}")
+        return [reply for reply in replies.values() if reply]
+
+    def close(self) -> None:
+        if self.bus is not None:
+            with suppress(can.CanError):
+                self.bus.shutdown()

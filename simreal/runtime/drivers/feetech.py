@@ -1,0 +1,154 @@
+"""Feetech STS servos, as in the SO-101. Not by the maker's SDK, whose import name LeRobot's copy also claims."""
+
+import json
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat, RootModel
+
+from simreal.errors import SimrealError, one_line
+from simreal.runtime.drivers.base import Command, State, named_bits
+from simreal.runtime.drivers.serial_port import SerialConfig
+from simreal.runtime.drivers.servo_bus import TICK, Register, Reply, ServoBus, column
+from simreal.settings import MAX_YAML_BYTES, Settings, parse
+from simreal.storage import read_text
+
+HEADER, BROADCAST, SYNC_READ, SYNC_WRITE = b"\xff\xff", 0xFE, 0x82, 0x83
+MODEL, LOWEST, HIGHEST, P_GAIN = Register(3, 2), Register(9, 2), Register(11, 2), Register(21)
+HOMING_OFFSET, MODE, TORQUE, ACCELERATION = Register(31, 2), Register(33), Register(40), Register(41)
+GOAL, GOAL_TIME, GOAL_SPEED = Register(42, 2), Register(44, 2), Register(46, 2)
+POSITION, SPEED, LOAD = Register(56, 2), Register(58, 2), Register(60, 2)
+VOLTAGE, TEMPERATURE, STATUS = Register(62), Register(63), Register(65)
+_ERRORS = {0: "wrong voltage", 1: "angle sensor error", 2: "overheated", 3: "overcurrent", 5: "overloaded"}
+
+
+class FeetechConfig(SerialConfig):
+    calibration: Path | None = None
+    """LeRobot's file for this arm. A servo's zero is then the middle of its range, as there."""
+    models: list[int] = [777]  # noqa: RUF012
+    kp_per_p: PositiveFloat = 0.5546
+    """Nm/rad for each unit of the P register. This is an STS3215's at 7.4 V."""
+
+
+class _Calibration(Settings):
+    id: int
+    drive_mode: int = 0  # flips only LeRobot's percent scales
+    homing_offset: int
+    range_min: int
+    range_max: int
+
+
+def encode(id_: int, instruction: int, parameters: bytes) -> bytes:
+    body = bytes([id_, len(parameters) + 2, instruction]) + parameters
+    return HEADER + body + bytes([~sum(body) & 0xFF])
+
+
+def _sign_and_magnitude(values: np.ndarray, sign_bit: int) -> np.ndarray:
+    return np.where(values >> sign_bit & 1, -1, 1) * (values & (1 << sign_bit) - 1)
+
+
+class Feetech(ServoBus):
+    Config = FeetechConfig
+    config: FeetechConfig
+    accepts = ("position",)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.calibration = self._read_calibration(self.config.calibration) if self.config.calibration else []
+        self.centre = np.array([(each.range_min + each.range_max) / 2 for each in self.calibration] or 2048)
+        # Replies carry no number. Asking for another length each time tells a late one from the one awaited.
+        self.lengths = cycle(range(STATUS.address - TORQUE.address + 1, STATUS.address - TORQUE.address + 7))
+
+    def _read_calibration(self, path: Path) -> list[_Calibration]:
+        text = read_text(path, MAX_YAML_BYTES, "a calibration")
+        try:
+            content = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise SimrealError(f"{path} is not LeRobot's calibration, which is JSON: {one_line(error)}.") from None
+        entries = parse(RootModel[dict[str, _Calibration]], content, path.name).root
+        for name, at in self._named_ids():
+            if name not in entries or entries[name].id != at:
+                raise SimrealError(f"{path} does not give '{name}' the id {at}, as the wiring does. Is it this arm's?")
+            if not 0 <= entries[name].range_min < entries[name].range_max < 4096:
+                raise SimrealError(f"{path} gives '{name}' no range within 0 to 4095. Calibrate it in LeRobot again.")
+        return [entries[name] for name in self.joints]
+
+    def meaning(self) -> Any:
+        return [each.model_dump() for each in self.calibration]
+
+    def open(self) -> None:
+        self.port.open()
+        settings = self.read_all(0, MODE.address + 1, attempts=3)
+        for name, each in zip(self.joints, settings, strict=True):
+            if each.of(MODEL) not in self.config.models:
+                raise SimrealError(f"{name} is a servo of model {each.of(MODEL)}, which driver.models does not list.")
+            if each.of(MODE) != 0:
+                raise SimrealError(f"{name} is in mode {each.of(MODE)}. Set its register 33 to 0, for position.")
+        offsets = _sign_and_magnitude(column(settings, HOMING_OFFSET), 11)
+        for name, stored, known in zip(self.joints, offsets, self.calibration, strict=False):
+            if stored != known.homing_offset:  # the servo applies it, so it is only compared here
+                raise SimrealError(
+                    f"{name} holds the homing offset {stored}, and {self.config.calibration} says "
+                    f"{known.homing_offset}. The file is old, or another arm's."
+                )
+        self.limits = column(settings, LOWEST), column(settings, HIGHEST)
+        if (self.limits[0] >= self.limits[1]).any():
+            raise SimrealError("A servo has no position limits, as in multi-turn use. Set its registers 9 and 11.")
+
+    def read(self) -> State:
+        replies = self.read_all(TORQUE.address, next(self.lengths))
+        errors = zip(self.joints, [each.error | each.of(STATUS) for each in replies], strict=True)
+        return State(
+            position=(_sign_and_magnitude(column(replies, POSITION), 15) - self.centre) * TICK,
+            velocity=_sign_and_magnitude(column(replies, SPEED), 15) * TICK,
+            load=_sign_and_magnitude(column(replies, LOAD), 10) / 1000,
+            temperature=column(replies, TEMPERATURE),
+            voltage=column(replies, VOLTAGE) / 10,
+            enabled=column(replies, TORQUE) == 1,
+            faults=[fault for name, bits in errors for fault in named_bits(name, bits, _ERRORS)],
+        )
+
+    def _p(self, kp: np.ndarray) -> np.ndarray:
+        return np.rint(kp / self.config.kp_per_p).clip(1, 254).astype(int)
+
+    def gains(self, kp: np.ndarray, kd: np.ndarray) -> tuple[np.ndarray, None]:
+        return self._p(kp) * self.config.kp_per_p, None
+
+    def _goal(self, command: Command) -> np.ndarray:
+        return np.rint(command.position / TICK + self.centre).clip(*self.limits).astype(int)
+
+    def enable(self, command: Command) -> None:
+        self.set_and_confirm(GOAL, self._goal(command))  # first, since this can switch torque on
+        if self.unconfirmed(P_GAIN, self._p(command.kp)):  # it may be in EEPROM, which wears
+            self.set_and_confirm(P_GAIN, self._p(command.kp))
+        for unlimited in (ACCELERATION, GOAL_TIME, GOAL_SPEED):
+            self.set_and_confirm(unlimited, 0)
+        self.set_and_confirm(TORQUE, 1)
+
+    def write(self, command: Command) -> None:
+        self.set(GOAL, self._goal(command))
+
+    def stop(self, command: Command | None) -> list[str]:
+        if command is None:
+            return self.release(TORQUE)
+        self.write(command)
+        return self.unconfirmed(GOAL, self._goal(command))
+
+    def _sync_write(self, register: Register, ids_and_data: bytes) -> None:
+        self.port.send(encode(BROADCAST, SYNC_WRITE, bytes([register.address, register.size]) + ids_and_data))
+
+    def _sync_read(self, start: int, size: int, ids: list[int]) -> dict[int, Reply]:
+        self.port.send(encode(BROADCAST, SYNC_READ, bytes([start, size, *ids])))
+        received, replies = b"", {}
+        while True:
+            is_last_look = self.port.is_overdue
+            received += self.port.receive()
+            while (at := received.find(HEADER)) >= 0 and len(frame := received[at : at + size + 6]) == size + 6:
+                is_sound = frame[2] in ids and frame == encode(frame[2], frame[4], frame[5:-1])
+                if is_sound:
+                    replies[frame[2]] = Reply(frame[4], start, frame[5:-1])
+                received = received[at + (len(frame) if is_sound else 1) :]
+            if len(replies) == len(ids) or is_last_look:
+                return replies

@@ -1,0 +1,107 @@
+"""What stands between a policy and a robot: it faults on a state that is unsafe, and clamps every command."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simreal.runtime import attitude
+from simreal.runtime.drivers.base import Command, State
+from simreal.runtime.faults import Fault
+from simreal.runtime.wiring import Wiring
+
+OVERSPEED = 1.5  # of max_speed
+
+
+def readings_of(state: State) -> dict[str, np.ndarray]:
+    own = {
+        "joint_pos": state.position,
+        "joint_vel": state.velocity,
+        "gyro": state.gyro,
+        "orientation": state.orientation,
+    }
+    return state.external | {name: values for name, values in own.items() if values is not None}
+
+
+class Guard:
+    """Its arrays are in the wiring's order of joints. `outputs` has the place there of each of the controller's."""
+
+    def __init__(self, wiring: Wiring, manifest: dict[str, Any]) -> None:
+        self.wiring, self.limits, self.dt, self.joints = wiring, wiring.guard, manifest["dt"], list(wiring.joints)
+        self.outputs = [self.joints.index(name) for name in manifest["outputs"]]
+        self.driven, self.is_servo = wiring.each("driven") > 0, wiring.accepts == "position"
+        self.nothing = self.spread(0)
+        self.kp, self.kd = (self.spread(manifest[gain] if self.is_servo else 0) for gain in ("kp", "kd"))
+        self.lowest, self.highest = wiring.each("range", (-math.inf, math.inf)).T
+        self.max_speed, self.max_effort = wiring.each("max_speed"), wiring.each("max_effort")
+        self.max_step = np.minimum(wiring.each("max_step"), self.max_effort / np.maximum(self.kp, 1e-9))
+        self.target = self.nothing
+
+    def spread(self, by_output: Any) -> np.ndarray:
+        by_joint = np.zeros(len(self.joints))
+        by_joint[self.outputs] = by_output
+        return by_joint
+
+    def inspect(self, state: State, has_torque: bool = False) -> None:
+        limits = self.limits
+        if state.faults:
+            raise Fault("; ".join(state.faults))
+        for name, values in readings_of(state).items():
+            if not np.isfinite(values).all():
+                raise Fault(f"the reading {name} is not finite")
+        beyond = np.maximum(self.lowest - state.position, state.position - self.highest)
+        self._require(beyond <= limits.range_margin, state.position, "is at {:.3g}, outside its range")
+        self._require(np.abs(state.velocity) <= OVERSPEED * self.max_speed, state.velocity, "is too fast, at {:.3g}")
+        if state.temperature is not None:
+            self._require(state.temperature <= limits.max_temperature, state.temperature, "is too hot, at {:.0f} °C")
+        if state.voltage is not None and limits.voltage:
+            is_inside = (limits.voltage[0] <= state.voltage) & (state.voltage <= limits.voltage[1])
+            self._require(is_inside, state.voltage, "has {:.1f} V, outside guard.voltage")
+        if state.enabled is not None and has_torque:
+            self._require(state.enabled | ~self.driven, state.position, "has stopped by itself")
+        if self.wiring.imu:
+            if state.orientation is None or abs(np.linalg.norm(state.orientation) - 1) > 0.05:
+                raise Fault("the IMU's orientation is not a unit quaternion")
+            if (tilt := attitude.tilt_degrees(state.orientation)) > limits.max_tilt_degrees:
+                raise Fault(f"the robot is tilted by {tilt:.0f}°")
+
+    def refuse_jump(self, before: State, state: State, seconds: float) -> None:
+        """As when an encoder wraps around."""
+        jump = np.abs(state.position - before.position)
+        most = OVERSPEED * self.max_speed * (seconds + self.dt) + self.limits.range_margin
+        self._require(jump <= most, jump, "has jumped by {:.3g}")
+
+    def _require(self, is_fine: np.ndarray, values: np.ndarray, complaint: str) -> None:
+        if not is_fine.all():
+            place = int(is_fine.argmin())
+            raise Fault(f"{self.joints[place]} {complaint.format(values[place])}")
+
+    def at_rest(self, state: State) -> Command:
+        """The command that changes nothing. Targets move on from here."""
+        self.target = state.position
+        return Command(state.position, self.kp, self.kd, self.nothing)
+
+    def limit(self, output: np.ndarray, state: State) -> Command:
+        if not np.isfinite(output).all():
+            raise Fault("the policy's output is not finite")
+        wanted, position = self.spread(output), state.position
+        if self.is_servo:
+            reach = self.max_speed * self.dt
+            target = wanted.clip(self.lowest, self.highest).clip(self.target - reach, self.target + reach)
+            self.target = np.where(
+                self.driven, target.clip(position - self.max_step, position + self.max_step), position
+            )
+            return Command(self.target, self.kp, self.kd, self.nothing)
+        may_rise = (position < self.highest) & (state.velocity < self.max_speed)
+        may_fall = (position > self.lowest) & (state.velocity > -self.max_speed)
+        effort = wanted.clip(np.where(may_fall, -self.max_effort, 0), np.where(may_rise, self.max_effort, 0))
+        return Command(position, self.nothing, self.nothing, effort)
+
+    def sent(self, command: Command) -> np.ndarray:
+        """A command, as an output of the controller's."""
+        return (command.position if self.is_servo else command.effort)[self.outputs]
+
+    def stopping(self, last_sound: State) -> Command | None:
+        if self.wiring.stop == "damp":
+            return Command(last_sound.position, self.nothing, self.spread(self.limits.damping), self.nothing)
+        return self.at_rest(last_sound) if self.wiring.stop == "hold" else None

@@ -1,0 +1,190 @@
+"""What a controller is told to do: a command or a goal, from arguments, a file or the keyboard."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simreal.errors import SimrealError, unknown
+from simreal.interface.goal_spaces import GoalSpaces, locate
+from simreal.settings import parse
+from simreal.tables import read_table
+
+Order = Mapping[str, float]
+Readings = dict[str, np.ndarray]
+_NUDGES = {"w": (0, 1), "s": (0, -1), "a": (1, 1), "d": (1, -1), "q": (2, 1), "e": (2, -1)}
+_NUDGE_SHARE = 0.05  # of the range that training saw; a command may also be that far outside it
+
+log = logging.getLogger(__name__)
+
+
+class Orders:
+    """This base is for a controller that takes none."""
+
+    keys = ""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.schedule: deque[tuple[float, Order]] = deque()
+        self.typed: str | None = None
+
+    def check(self, order: Order) -> None:
+        raise SimrealError("This controller takes no command and no goal. Leave them out.")
+
+    def give(self, order: Order) -> None:
+        raise NotImplementedError
+
+    def plan(self, seconds: float, order: Order) -> None:
+        self.check(order)
+        self.schedule.append((seconds, order))
+
+    def plan_from(self, path: Path) -> float:
+        """Each row holds from its time on. Returns the time of the last."""
+        table = read_table(path)
+        times, columns = table.numbers("time"), {}
+        for title in (each for each in table.names if each.casefold() != "time"):
+            bare = title.casefold().removeprefix("command.").removeprefix("goal.")
+            columns[next((name for name in self.names if name.casefold() == bare), title)] = table.numbers(title)
+        for row, seconds in enumerate(times):
+            try:
+                if not (times[row - 1] if row else 0) <= seconds < 1e6:
+                    raise SimrealError("time must be in seconds from the start, and never go back.")
+                self.plan(seconds, {name: each[row] for name, each in columns.items() if not np.isnan(each[row])})
+            except SimrealError as error:
+                raise SimrealError(f"{path}, line {table.line(row)}: {error}") from None
+        return float(times[-1])
+
+    def press(self, key: str) -> bool:
+        """Whether the key was meant for this. A colon begins a typed order, such as `:x=0.3,y=0`."""
+        if self.typed is None:
+            self.typed = "" if key == ":" and self.names else None
+            return self.typed is not None or self._nudge(key)
+        if key != "\n":
+            self.typed = self.typed[:-1] if key in "\b\x7f" else self.typed + key
+            return True
+        typed, self.typed = self.typed, None
+        try:
+            order = {name: float(value) for name, value in (part.split("=") for part in typed.split(","))}
+            self.check(order)
+            self.give(order)
+        except ValueError as error:
+            log.warning(
+                "'%s' was not taken. %s", typed, error if isinstance(error, SimrealError) else "Type NAME=NUMBER."
+            )
+        return True
+
+    def _nudge(self, key: str) -> bool:
+        return False
+
+    def supply(self, seconds: float, readings: Readings) -> Readings:
+        while self.schedule and self.schedule[0][0] <= seconds:
+            self.give(self.schedule.popleft()[1])
+        return self._inputs(readings)
+
+    def _inputs(self, readings: Readings) -> Readings:
+        return {}
+
+    def permits(self, extras: Readings) -> bool:
+        """Whether the output that came with these may be sent."""
+        return True
+
+
+class Commands(Orders):
+    keys = "w/s, a/d and q/e change the command, 0 resets it, and :NAME=NUMBER with Enter sets it."
+
+    def __init__(self, manifest: dict[str, Any]) -> None:
+        super().__init__()
+        self.names, seen = manifest["inputs"]["command"], manifest.get("seen_in_training", {})
+        self.low, self.high = np.transpose([seen.get(f"command.{name}", (0, 0)) for name in self.names])
+        self.step = _NUDGE_SHARE * (self.high - self.low)
+        may_be_zero = ((self.low - self.step <= 0) & (self.high + self.step >= 0)).all()
+        self.neutral = self.command = np.zeros(len(self.names)) if may_be_zero else (self.low + self.high) / 2
+
+    def check(self, order: Order) -> None:
+        for name, value in order.items():
+            if name not in self.names:
+                raise unknown("command", name, self.names)
+            low, high, step = (each[self.names.index(name)] for each in (self.low, self.high, self.step))
+            if not low - step <= value <= high + step:
+                raise SimrealError(
+                    f"{name}={value:g} is outside what training saw. Keep it from {low:.2g} to {high:.2g}."
+                )
+
+    def give(self, order: Order) -> None:
+        self.command = np.array([order.get(name, now) for name, now in zip(self.names, self.command, strict=True)])
+
+    def _nudge(self, key: str) -> bool:
+        place, direction = _NUDGES.get(key, (len(self.names), 0))
+        if key == "0":
+            self.command = self.neutral
+        elif place < len(self.names):
+            nudged = self.command[place] + direction * self.step[place]
+            self.give({self.names[place]: nudged.clip(self.low[place], self.high[place])})
+        else:
+            return False
+        log.info(", ".join(f"{name} {value:.2f}" for name, value in zip(self.names, self.command, strict=True)))
+        return True
+
+    def _inputs(self, readings: Readings) -> Readings:
+        return {"command": self.command}
+
+
+class Goals(Orders):
+    """Between goals, the skill is given none, which it has learned to take for rest."""
+
+    keys = ":FEATURE=NUMBER with Enter sets a goal."
+
+    def __init__(self, manifest: dict[str, Any], min_reachability: float) -> None:
+        super().__init__()
+        self.goals, self.min_reachability = parse(GoalSpaces, manifest["goals"], "goals"), min_reachability
+        self.names, self.places = self.goals.names, locate(self.goals.names, manifest["inputs"])
+        self.give({})
+
+    def check(self, order: Order) -> None:
+        self.goals.check_goal(order)
+
+    def give(self, order: Order) -> None:
+        self.mask = np.isin(self.names, list(order)).astype(float)
+        self.goal, self.steps_taken = np.array([order.get(name, 0.0) for name in self.names]), 0
+
+    def _inputs(self, readings: Readings) -> Readings:
+        goals, features = self.goals, np.array([readings[name][index] for name, index in self.places])
+        if self.steps_taken == 0:
+            self.goal = self.goal + goals.relative * features
+        elif self.mask.any():
+            is_reached = np.linalg.norm((self.goal - features) / goals.half_range * self.mask) < goals.tolerance
+            if is_reached or self.steps_taken == goals.steps:
+                log.info("The goal was reached." if is_reached else "The goal was not reached in time.")
+                self.give({})
+        left, self.steps_taken = self.mask.any() * (goals.steps - self.steps_taken), self.steps_taken + 1
+        return {"goal": self.goal, "goal_mask": self.mask, "goal_steps": np.array([left], dtype=float)}
+
+    def permits(self, extras: Readings) -> bool:
+        if (
+            self.steps_taken > 1
+            or not self.mask.any()
+            or (chance := extras["reachability"][0]) >= self.min_reachability
+        ):
+            return True
+        log.warning("The goal was refused: its reachability is %.2f, below min_reachability.", chance)
+        self.give({})
+        return False
+
+
+def name_command(inputs: Mapping[str, list[str]], command: Any) -> Order:
+    if "command" not in inputs:
+        raise SimrealError("This controller takes no command. Leave command= out.")
+    if len(command) != len(names := inputs["command"]):
+        raise SimrealError(f"command has {len(command)} numbers. Give it as command=[{','.join(names)}].")
+    return dict(zip(names, command, strict=True))
+
+
+def orders_for(manifest: dict[str, Any], min_reachability: float = 0.0) -> Orders:
+    if "goals" in manifest:
+        return Goals(manifest, min_reachability)
+    if min_reachability:
+        raise SimrealError("This controller gives no reachability. Export a run of algo=skills for that.")
+    return Commands(manifest) if "command" in manifest["inputs"] else Orders()

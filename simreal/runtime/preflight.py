@@ -1,0 +1,105 @@
+"""The checks before torque: that a controller fits a wiring, and that the robot is as the wiring says."""
+
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+
+from simreal.errors import SimrealError
+from simreal.runtime import attitude
+from simreal.runtime.drivers.base import State
+from simreal.runtime.faults import Fault
+from simreal.runtime.guard import Guard, readings_of
+from simreal.runtime.robot import WiredRobot
+
+GAIN_TOLERANCE = 0.05
+_TRIAL_READS = 9
+_REVERSED_HEADING = np.cos(np.radians(150 / 2))  # of a level quaternion's w
+
+
+def check_fit(manifest: dict[str, Any], robot: WiredRobot) -> None:
+    wiring, outputs, kind = robot.wiring, manifest["outputs"], manifest["output_kind"]
+    if kind != wiring.accepts:
+        raise SimrealError(f"The bundle's outputs are of the kind '{kind}', and this robot accepts {wiring.accepts}.")
+    if sorted(outputs) != sorted(wiring.driven):
+        raise SimrealError(
+            f"The bundle drives {', '.join(outputs)}; the wiring, {', '.join(wiring.driven)}.\n"
+            "Joints are matched by name. Is this bundle for this robot?"
+        )
+    for reading in ("joint_pos", "joint_vel"):
+        for name in manifest["inputs"].get(reading, ()):
+            if name not in wiring.joints:
+                raise SimrealError(f"The bundle reads the joint '{name}', which the wiring lacks. Add it there.")
+    if manifest["inputs"].keys() & {"gyro", "orientation"} and not wiring.imu:
+        raise SimrealError("The bundle needs an IMU, and the wiring has no `imu` section.")
+    if (watchdog := robot.driver.watchdog) and watchdog < 2 * manifest["dt"]:
+        raise SimrealError(f"driver.watchdog={watchdog:g} is under two of this bundle's periods. Raise it.")
+    if kind == "position":
+        _check_servos(manifest, robot)
+
+
+def _check_servos(manifest: dict[str, Any], robot: WiredRobot) -> None:
+    guard = Guard(robot.wiring, manifest)
+    for gain, wanted, offered in zip(
+        ("kp", "kd"), (guard.kp, guard.kd), robot.driver.gains(guard.kp, guard.kd), strict=True
+    ):
+        offered = robot.wiring.each(gain, np.nan) if offered is None else offered
+        for place in guard.outputs:
+            name = robot.joints[place]
+            if np.isnan(offered[place]):
+                raise SimrealError(f"This driver cannot set {gain}. State what the joint has, as joints.{name}.{gain}.")
+            if abs(offered[place] - wanted[place]) > GAIN_TOLERANCE * wanted[place] + 1e-3:
+                raise SimrealError(
+                    f"The bundle was trained with {gain}={wanted[place]:.4g} at {name}, and the robot can have "
+                    f"{offered[place]:.4g}. Train with the robot's gains."
+                )
+    for place, home in zip(guard.outputs, manifest["home"], strict=True):
+        if not guard.lowest[place] <= home <= guard.highest[place]:
+            raise SimrealError(f"The bundle's home for {robot.joints[place]}, {home:g}, is outside the wiring's range.")
+
+
+def check_robot(manifest: dict[str, Any], robot: WiredRobot, guard: Guard) -> State:
+    """Reads it a few times, and returns its last state."""
+    seconds = []
+    try:
+        for _ in range(_TRIAL_READS):
+            started, raw = time.monotonic(), robot.read_raw()
+            seconds.append(time.monotonic() - started)
+        state = robot.in_model_terms(raw)
+        if robot.wiring.imu:
+            _check_imu(robot, raw, state)
+        guard.inspect(state)
+    except Fault as fault:
+        raise SimrealError(f"The robot is not ready: {fault}. No torque was switched on.") from None
+    if (typical := statistics.median(seconds)) > manifest["dt"]:
+        raise SimrealError(
+            f"A new reading takes {1000 * typical:.1f} ms, and the bundle's period is {1000 * manifest['dt']:g} ms. "
+            "Speed the bus up, or train with a longer task.dt."
+        )
+    offered = readings_of(state)
+    for name, elements in manifest["inputs"].items():
+        if name not in offered and name not in ("command", "goal", "goal_mask", "goal_steps"):
+            raise SimrealError(f"The bundle needs '{name}', and the robot has no source for it. See docs/drivers.md.")
+        if name in state.external and np.shape(offered[name]) != (len(elements),):
+            raise SimrealError(
+                f"The bundle needs {len(elements)} numbers of '{name}', and gets {np.size(offered[name])}."
+            )
+    return state
+
+
+def _check_imu(robot: WiredRobot, raw: State, state: State) -> None:
+    """A level robot's quaternion, read in the wrong order, is tilted; or near a heading of zero, it faces backwards."""
+    if state.orientation is None or not robot.wiring.imu:
+        raise Fault("the wiring has an IMU, and the driver gives no readings of one")
+    order, most = robot.wiring.imu.order, robot.wiring.guard.start_tilt_degrees
+    other = "xyzw" if order == "wxyz" else "wxyz"
+    otherwise = attitude.multiply(
+        attitude.reorder(np.asarray(raw.orientation), other), robot.mounting * attitude.CONJUGATE
+    )
+    would_be_level = attitude.tilt_degrees(otherwise) <= most
+    if (tilt := attitude.tilt_degrees(state.orientation)) > most:
+        hint = f"imu.order should be {other}" if would_be_level else "imu.order or imu.mounting is wrong"
+        raise Fault(f"it reads as tilted by {tilt:.0f}°. If it is level, {hint}")
+    if would_be_level and abs(state.orientation[0]) < _REVERSED_HEADING < abs(otherwise[0]):
+        raise Fault(f"at this heading, imu.order could as well be {other}. Turn it by a quarter turn, and try again")

@@ -1,0 +1,89 @@
+"""Bring a tool to a commanded point, and keep it there: `arm_reach`."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from simreal.errors import unknown
+from simreal.settings import Fraction
+from simreal.sim.actuators import driven_joints, is_servo
+from simreal.sim.model import names
+from simreal.sim.worlds import Worlds
+from simreal.tasks.base import Task, TaskConfig
+
+Span = tuple[float, float]
+
+
+class ReachConfig(TaskConfig):
+    tool: str
+    """The site to bring there."""
+    targets: tuple[Span, Span, Span]
+    """The box that points are drawn from: x, y and z, in metres."""
+    tolerance: PositiveFloat = 0.02
+    lowest: float = 0.02
+    """Below this height the tool would scrape the table."""
+    start_noise: NonNegativeFloat = 0.05
+    second_target_share: Fraction = 0.5
+    """Of training episodes: those that go on to another point halfway, so that the arm learns to start anywhere."""
+
+    def for_twin(self) -> dict[str, Any]:
+        return {"goal": {"tool": self.tool, "targets": self.targets, "reach_tolerance": self.tolerance}}
+
+
+class Reach(Task):
+    Config = ReachConfig
+    config: ReachConfig
+
+    def __init__(self, config: ReachConfig, worlds: Worlds, training: bool) -> None:
+        super().__init__(config, worlds, training)
+        if config.tool not in names(self.model, "site"):
+            raise unknown("site in task.tool", config.tool, names(self.model, "site"))
+        self.tool = worlds.bind("site_xpos")[:, self.model.site(config.tool).id]
+        joints = driven_joints(self.model)[is_servo(self.model)]
+        self.driven = torch.tensor(self.model.jnt_qposadr[joints[joints >= 0]], dtype=torch.long)
+        self.target = self.per_world(3)
+
+    @classmethod
+    def supplies(cls, model: mujoco.MjModel, config: TaskConfig) -> dict[str, list[str]]:
+        return {"command": ["x", "y", "z"]}
+
+    def reset(self, ids: Tensor) -> None:
+        noise = self.config.start_noise
+        self.worlds.qpos[ids[:, None], self.driven] += self.uniform(-noise, noise, len(ids), len(self.driven))
+        self._draw_targets(ids)
+
+    def _draw_targets(self, ids: Tensor) -> None:
+        self.target[ids] = self.uniform(*np.transpose(self.config.targets), len(ids), 3).float()
+
+    @property
+    def error(self) -> Tensor:
+        return self.tool.float() - self.target
+
+    def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
+        config = self.config
+        terms = {
+            # Halving the distance pays the same from afar as from near, down to a quarter of the tolerance.
+            "near": -(self.error.norm(dim=1) / config.tolerance + 0.25).log(),
+            "too_low": (config.lowest - self.tool[:, 2].float()).relu(),
+            "pose": action.square().sum(1),
+            "action_change": (action - memory["last_action"]).square().sum(1),
+        }
+        if self.training and len(ids := (self.steps == self.episode_steps // 2).nonzero()[:, 0]):
+            self._draw_targets(ids[self.uniform(0, 1, len(ids)) < config.second_target_share])
+        return terms
+
+    def judge(self) -> dict[str, Tensor]:
+        distance = self.error.norm(dim=1)
+        near = {"within_half_tolerance": distance <= self.config.tolerance / 2}
+        return {"success": distance <= self.config.tolerance, "distance_error": distance} | near
+
+    def supply(self) -> dict[str, Tensor]:
+        return {"command": self.target}
+
+    def privileged(self) -> Tensor:
+        nearness = (self.error.norm(dim=1, keepdim=True) / self.config.tolerance + 0.25).log()
+        return torch.cat([self.error, nearness, self.worlds.qvel.float()], 1)

@@ -1,0 +1,61 @@
+"""Serving an emulator, and taking lines from standard input that move it by hand, inject faults or ask how it is."""
+
+import json
+import logging
+import math
+import os
+import select
+import sys
+import time
+
+from simreal.errors import SimrealError
+from simreal.runtime.keyboard import has_terminal
+from simreal.signals import deferred_stop
+from simreal.twins.emulators.base import Emulator
+
+HELP = "Here you can type: status | reset | move JOINT RADIANS | turn ROLL PITCH YAW | fault KIND [REPLIES] | quit"
+
+log = logging.getLogger(__name__)
+
+
+def serve(device: Emulator, seconds: float) -> None:
+    ends, typed, inputs = time.monotonic() + seconds, b"", _inputs()
+    with deferred_stop("SIGHUP") as signals:
+        while not signals and time.monotonic() < ends:
+            device.tick()
+            if not select.select(inputs, [], [], 0)[0]:
+                continue
+            if not (more := os.read(inputs[0], 4096)):
+                inputs = []
+            *lines, typed = (typed + more).split(b"\n")
+            for words in (line.decode(errors="replace").split() for line in lines):
+                if words == ["quit"]:
+                    return
+                try:
+                    _obey(device, words)
+                except ValueError as error:
+                    log.warning("%s", error if isinstance(error, SimrealError) else HELP)
+
+
+def _inputs() -> list[int]:
+    """Not a terminal that a shell has kept for itself: reading that would suspend this process."""
+    try:
+        return [] if sys.stdin.isatty() and not has_terminal() else [sys.stdin.fileno()]
+    except (AttributeError, OSError, ValueError):
+        return []
+
+
+def _obey(device: Emulator, words: list[str]) -> None:
+    match words:
+        case ["status"]:
+            print(json.dumps(device.status()), flush=True)
+        case ["reset"]:
+            device.plant.put_back()
+        case ["move", joint, angle] if math.isfinite(float(angle)):
+            device.plant.move(joint, float(angle))
+        case ["turn", *angles] if len(angles) == 3 and math.isfinite(sum(map(float, angles))):
+            device.plant.turn(*map(float, angles))
+        case ["fault", kind, *replies] if len(replies) < 2:
+            device.inject(kind, *map(int, replies))
+        case [_, *_]:
+            raise SimrealError(HELP)

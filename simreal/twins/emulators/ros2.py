@@ -1,0 +1,86 @@
+"""A robot under ros2_control, on loopback: its broadcasters, and forward controllers that list their joints."""
+
+import os
+import time
+from functools import partial
+from typing import Any
+
+import rclpy
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Imu, JointState
+from std_msgs.msg import Float64MultiArray, String
+
+from simreal.errors import SimrealError
+from simreal.runtime.drivers.ros_node import OwnNode
+from simreal.twins.emulators.base import Emulator
+
+_PERIOD = 0.004
+
+
+class Device(Emulator):
+    """It lists its joints in reverse, so that a driver that went by position would show."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        config, plant, wiring = self.config, self.plant, self.plant.wiring
+        topics = [config.controller, *(config.gain_controllers or ()), config.joint_states, config.imu, config.fault]
+        if config.external or any(topic and topic.startswith("/") for topic in topics):
+            raise SimrealError("The ROS emulator has no external inputs, and needs names that do not begin with /.")
+        namespace = f"/simreal_emulator_{os.getpid()}"
+        self.address = {"namespace": namespace, "loopback": True, "watchdog": None}
+        self.ros: OwnNode | None = OwnNode("hardware", namespace, loopback=True)
+        self.names = [str(id_ or name) for name, id_ in zip(plant.names, self.ids, strict=True)]
+        self.driven = [plant.names.index(name) for name in reversed(wiring.driven)]
+        if not config.gain_controllers:
+            plant.kp[:], plant.kd[:] = wiring.each("kp", 0), wiring.each("kd", 0)
+
+        node, self.due = self.ros.node, 0.0
+        self.publishers = {
+            kind: node.create_publisher(kind, topic, 10 if kind is String else qos_profile_sensor_data)
+            for kind, topic in ((JointState, config.joint_states), (Imu, config.imu), (String, config.fault))
+            if topic
+        }
+        controlled = [plant.effort if wiring.accepts == "torque" else plant.target, plant.kp, plant.kd]
+        self.controllers = []
+        for name, values in zip([config.controller, *(config.gain_controllers or ())], controlled, strict=False):
+            self.controllers.append(rclpy.create_node(name, namespace=namespace, context=self.ros.context))
+            self.controllers[-1].declare_parameter("joints", [self.names[place] for place in self.driven])
+            self.controllers[-1].create_subscription(Float64MultiArray, "~/commands", partial(self._take, values), 1)
+            self.ros.executor.add_node(self.controllers[-1])
+
+    def _take(self, values: Any, message: Any) -> None:
+        self.plant.advance()
+        values[self.driven] = message.data
+        self.plant.is_on[self.driven] = (
+            self.plant.wiring.accepts == "torque" or self.plant.kp.any() or self.plant.kd.any()
+        )
+
+    def listen(self, seconds: float) -> None:
+        assert self.ros
+        self.ros.executor.spin_once(max(0.0, min(seconds, self.due - time.monotonic())))
+        if time.monotonic() < self.due:
+            return
+        self.due, sensed = max(self.due + _PERIOD, time.monotonic()), self.sense()
+        joints, imu = JointState(name=self.names[::-1]), Imu()
+        joints.position, joints.velocity, joints.effort = (values[::-1].tolist() for values in sensed[:3])
+        joints.header.stamp = imu.header.stamp = self.ros.node.get_clock().now().to_msg()
+        imu.angular_velocity.x, imu.angular_velocity.y, imu.angular_velocity.z = sensed.gyro.tolist()
+        imu.orientation.x, imu.orientation.y, imu.orientation.z, imu.orientation.w = sensed.orientation.tolist()
+        self.send([imu, *[String(data="a motor is overloaded")] * (self.fault == "bits"), joints])
+
+    def transmit(self, message: list[Any]) -> None:
+        for part in message:
+            if type(part) in self.publishers:
+                self.publishers[type(part)].publish(part)
+
+    def spoil(self, message: list[Any], is_partial: bool) -> list[Any]:
+        for field in ("name", "position", "velocity", "effort") if is_partial else ("position",):
+            setattr(message[-1], field, getattr(message[-1], field)[:-1])
+        return message
+
+    def close(self) -> None:
+        if self.ros:
+            for controller in self.controllers:
+                controller.destroy_node()
+            self.ros.close()
+        self.ros = None
