@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from simreal.runtime.controller import Controller
     from simreal.runtime.drivers.base import BusError, Command, Driver, State
     from simreal.tasks.base import Task, TaskConfig
+    from simreal.tasks.reach import Reach
+    from simreal.tasks.walk import Walk
+    from simreal.workflows.adapt import adapt
     from simreal.workflows.calibrate import calibrate
     from simreal.workflows.catalog import catalog
     from simreal.workflows.check import check
@@ -26,7 +29,10 @@ if TYPE_CHECKING:
     from simreal.workflows.deploy import deploy
     from simreal.workflows.emulate import emulate
     from simreal.workflows.evaluate import evaluate
+    from simreal.workflows.excite import excite
     from simreal.workflows.export import export
+    from simreal.workflows.identify import identify
+    from simreal.workflows.new import new
     from simreal.workflows.play import play
     from simreal.workflows.replay import replay
     from simreal.workflows.sweep import sweep
@@ -38,11 +44,14 @@ __all__ = [
     "Command",
     "Controller",
     "Driver",
+    "Reach",
     "SimrealError",
     "State",
     "StepSequence",
     "Task",
     "TaskConfig",
+    "Walk",
+    "adapt",
     "calibrate",
     "catalog",
     "check",
@@ -52,8 +61,11 @@ __all__ = [
     "deploy",
     "emulate",
     "evaluate",
+    "excite",
     "export",
     "gae",
+    "identify",
+    "new",
     "play",
     "replay",
     "sweep",
@@ -63,9 +75,11 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("BusError", "Command", "Driver", "State"), "runtime.drivers.base"),
     "Controller": "runtime.controller",
+    "Reach": "tasks.reach",
     "StepSequence": "experience.step_sequence",
     "Task": "tasks.base",
     "TaskConfig": "tasks.base",
+    "Walk": "tasks.walk",
     "compute_action_statistics": "networks.action_statistics",
     "gae": "experience.returns",
 }

@@ -20,6 +20,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> SimrealError:
     return SimrealError(f"Unknown {kind} '{name}'.{guess}\nChoose from: {listed or '(there are none)'}.")
 
 
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """Distinct names for a message, and how many more there are."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
+
+
 def require_extra(module: str, package: str, purpose: str) -> None:
     if not find_spec(module):
         raise SimrealError(f"{purpose} needs the package {package}. Run: pip install {package}")

@@ -40,7 +40,7 @@ class Table:
         values = []
         for line, row in self.rows.items():
             try:
-                values.append(_number(row[place]))
+                values.append(to_number(row[place]))
             except ValueError:
                 raise SimrealError(f"{self.path}, line {line}: {name} is '{row[place][:40]}', not a number.") from None
         return np.array(values)
@@ -94,12 +94,14 @@ def _find_start(lines: list[str], delimiter: str) -> tuple[list[str], int] | Non
     return None
 
 
-def _number(cell: str) -> float:
+def to_number(cell: str) -> float:
     if _NUMBER.fullmatch(cell):
         return float(cell.replace(",", "."))
     if _DATE.fullmatch(cell):
         moment = datetime.fromisoformat(cell)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if cell.casefold() in ("true", "false"):
+        return float(cell.casefold() == "true")
     if cell:
         raise ValueError(cell)
     return math.nan

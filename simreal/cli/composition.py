@@ -28,7 +28,7 @@ from simreal.errors import SimrealError, one_line, unknown
 from simreal.presets import SEARCH_PATH_VARIABLE
 
 _CHOICES = ("task", "algo", "randomization", "sampler", "robot")
-_NESTED = (*_CHOICES, "twin", "goal")
+_NESTED = (*_CHOICES, "twin", "goal", "columns", "units")
 _PATHS = (
     *_CHOICES,
     "run",
@@ -40,6 +40,11 @@ _PATHS = (
     "sweep",
     "log",
     "commands",
+    "model",
+    "tool",
+    "score",
+    "twin.model",
+    *(f"columns.{key}" for key in ("time", "enabled", "kp")),
     "robot.model",
     "robot.driver.port",
     "robot.driver.channel",
@@ -50,6 +55,7 @@ _PATHS = (
     "algo.skills",
     "objective.randomization",
 )
+_LISTS = ("runs", "logs", "held_out", "feet", *(f"columns.{key}" for key in ("joint_pos", "joint_vel", "command")))
 _FLAGS = ("--help", "--cfg", "--multirun", "--config-dir")
 
 
@@ -80,7 +86,8 @@ def run_verb(verb: str, arguments: list[str]) -> None:
             raise SimrealError(f"--config-dir {options.config_dir} is not a folder. Check the path.")
         environment[SEARCH_PATH_VARIABLE] = str(options.config_dir.resolve())
         flags += ["--config-dir", str(options.config_dir)]
-    overrides = [_for_hydra(override, options.multirun) for override in options.overrides]
+    choices = () if verb == "new" else _CHOICES  # its robot is a file, with no settings to change
+    overrides = [_for_hydra(override, options.multirun, choices) for override in options.overrides]
 
     def launch(job: Callable[..., Any], folder: Path, defaults: list[str], more: dict[str, str]) -> None:
         with env_override(more):
@@ -128,7 +135,7 @@ def _open_config(folder: Path) -> DictConfig:
     return config
 
 
-def _for_hydra(override: str, multirun: bool) -> str:
+def _for_hydra(override: str, multirun: bool, choices: tuple[str, ...]) -> str:
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise SimrealError(f"'{override}' has no value. Arguments are written key=value, as in task=furuta.")
@@ -137,7 +144,7 @@ def _for_hydra(override: str, multirun: bool) -> str:
     if key.startswith("~"):
         return f"++{key[1:]}=null"
     key = key.lstrip("+")
-    if key == "runs" and value and "'" not in value and '"' not in value:
+    if key in _LISTS and value and "'" not in value and '"' not in value:
         value = (
             "[" + ",".join(f"'{part.strip()}'" for part in value.removeprefix("[").removesuffix("]").split(",")) + "]"
         )
@@ -146,7 +153,7 @@ def _for_hydra(override: str, multirun: bool) -> str:
         # Hydra's grammar has no room for accents or brackets, and would read the folder 007 as a number.
         parts = value.split(",") if multirun else [value]
         value = ",".join("'" + part.replace("'", r"\'") + "'" for part in parts)
-    return f"++{key}{'.name' if key in _CHOICES and not value.startswith('{') else ''}={value}"
+    return f"++{key}{'.name' if key in choices and not value.startswith('{') else ''}={value}"
 
 
 def _help(verb: str) -> str:

@@ -1,6 +1,7 @@
 """Showing what each verb returned."""
 
 import logging
+import shlex
 import sys
 import textwrap
 from typing import Any
@@ -26,6 +27,9 @@ def show(verb: str, result: Any) -> None:
     match verb:
         case "list":
             _show_catalog(result)
+        case "new":
+            _show_notes(result["notes"])
+            print(f"\nThe task is in {result['out']}. Next: simreal train task={shlex.quote(str(result['out']))}")
         case "check":
             _show_check(result)
         case "train":
@@ -44,12 +48,29 @@ def show(verb: str, result: Any) -> None:
             print(f"The confirmed wiring is {result}")
         case "replay":
             print(result["verdict"])
-        case "deploy" if "steps" in result:
+        case "identify":
+            _show_fit(result)
+        case "adapt":
+            print(f"{result['verdict']}\nThe bundle is in {result['bundle']}")
+        case "excite" if "steps" not in result:
+            print(f"The log is in {result['out']}")
+        case "deploy" | "excite" if "steps" in result:
             _show_deployment(result)
         case "deploy":
             print(f"{_scores(result)}\nThe log and its plot are in {result['out']}")
         case "demo":
             _show_demo(result)
+
+
+def _show_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(textwrap.fill(note, 110, initial_indent="- ", subsequent_indent="  "))
+
+
+def _show_fit(result: dict[str, Any]) -> None:
+    print(textwrap.fill(result["verdict"], 110))
+    _show_notes(result["warnings"])
+    print(f"\nThe report is {result['out'] / 'report.html'}, beside model.xml and randomization.yaml")
 
 
 def _scores(result: dict[str, Any]) -> str:

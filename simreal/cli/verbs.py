@@ -14,6 +14,7 @@ class Verb(NamedTuple):
 VERBS = {
     "demo": Verb("demo", "[task=NAME]", "Train, sweep, export, and run the result on simulated twins"),
     "list": Verb("catalog", "", "Show the tasks, learners, samplers and robots"),
+    "new": Verb("new", "robot=FILE template=KIND", "Make a walk or reach task of a URDF or MJCF file"),
     "check": Verb("check", "task=NAME", "Audit a model, its sensors and its randomization"),
     "train": Verb("train", "task=NAME | resume=RUN", "Train a policy"),
     "eval": Verb("evaluate", "run=RUN", "Score a run's policy"),
@@ -25,6 +26,9 @@ VERBS = {
     "emulate": Verb("emulate", "robot=NAME", "Serve an emulated robot on its own kind of bus"),
     "deploy": Verb("deploy", "bundle=DIR robot=NAME", "Run a bundle on twins, or on a robot behind the guard"),
     "replay": Verb("replay", "bundle=DIR log=DIR", "Hold a deployment's log against its bundle"),
+    "excite": Verb("excite", "robot=NAME", "Record test motions of a robot, behind the guard"),
+    "identify": Verb("identify", "model=FILE logs=[FILES]", "Fit a model's physics to recordings"),
+    "adapt": Verb("adapt", "task=NAME robot=NAME", "Train, try on a robot, and tune the randomization, in rounds"),
 }
 
 OPTIONS = """\
@@ -36,6 +40,6 @@ Options:
 
 
 def overview() -> str:
-    lines = [f"  {name:<11}{verb.usage:<25}{verb.summary}" for name, verb in VERBS.items()]
+    lines = [f"  {name:<11}{verb.usage:<26}{verb.summary}" for name, verb in VERBS.items()]
     heading = f"simreal {VERSION}: from a robot file to a policy running on that robot."
     return "\n".join([heading, "", "Usage: simreal VERB key=value ...", "", *lines, "", OPTIONS])

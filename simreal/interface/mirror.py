@@ -68,7 +68,8 @@ def _of_joints(names: list[str], mirror: Mirror) -> Tensor:
     swaps = mirror.swap | {right: left for left, right in mirror.swap.items()}
     matrix = torch.zeros(len(names), len(names))
     for index, name in enumerate(names):
-        image = next((name.replace(side, other) for side, other in swaps.items() if side in name), name)
+        swapped = (name.replace(side, other) for side, other in swaps.items() if side in name)
+        image = swaps.get(name) or next(swapped, name)
         if image not in names:
             raise SimrealError(f"task.mirror turns '{name}' into '{image}', which is not there. Check `swap`.")
         matrix[names.index(image), index] = -1 if any(fnmatchcase(name, each) for each in mirror.negate) else 1

@@ -3,7 +3,10 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from simreal.errors import SimrealError
 from simreal.randomization.parameters import Parameter
+
+_ROUNDING = 0.1  # of a matrix whose weak correlations were left out
 
 
 class DomainSpace:
@@ -27,9 +30,36 @@ class DomainSpace:
         normals = [entries[index] for index in self.normal]
         self.mean = np.array([sum(entry.range) / 2 if entry.mean is None else entry.mean for entry in normals])
         self.std = np.array([entry.std or (entry.range[1] - entry.range[0]) / 4 for entry in normals])
+        self.tied, self.mixing = self._find_ties()
+
+    def _find_ties(self) -> tuple[np.ndarray, np.ndarray]:
+        """The correlated columns, and their matrix's symmetric root, which leaves each nearest its own quantile."""
+        matrix = np.eye(self.size)
+        for each in self.parameters:
+            for name in each.entry.correlation.keys() & self.spans.keys() - {each.name}:
+                own, other = self.spans[each.name], self.spans[name]
+                if matrix[own, other].size > 1:
+                    raise SimrealError(
+                        f"randomization.{each.name} is correlated with {name}, so each must draw one number. "
+                        "Name one element and axis, or use `shared: true`."
+                    )
+                matrix[own, other] = matrix[other, own] = each.entry.correlation[name]
+        tied = np.flatnonzero(np.count_nonzero(matrix, 1) > 1)
+        variances, axes = np.linalg.eigh(matrix[np.ix_(tied, tied)])
+        if variances.min(initial=0) < -_ROUNDING:
+            raise SimrealError("The randomization's correlations contradict each other. Weaken some of them.")
+        root = axes * np.sqrt(variances.clip(0)) @ axes.T
+        return tied, root / np.linalg.norm(root, axis=0)
 
     def at(self, quantiles: np.ndarray) -> np.ndarray:
-        """[count, size] domains, by each distribution's inverse CDF."""
+        """[count, size] domains, by each distribution's inverse CDF. A Gaussian copula gives the correlations."""
+        if len(self.tied):
+            quantiles = quantiles.copy()
+            quantiles[:, self.tied] = ndtr(ndtri(quantiles[:, self.tied].clip(1e-9, 1 - 1e-9)) @ self.mixing)
+        return self.each_at(quantiles)
+
+    def each_at(self, quantiles: np.ndarray) -> np.ndarray:
+        """As if nothing were correlated."""
         domains = self.low + quantiles * (self.high - self.low)
         if len(columns := self.logarithmic):
             domains[:, columns] = self.low[columns] * (self.high[columns] / self.low[columns]) ** quantiles[:, columns]
@@ -45,7 +75,7 @@ class DomainSpace:
     def nominal_quantiles(self) -> np.ndarray:
         """For each entry, the quantile that comes nearest to leaving the model as it is."""
         levels = np.linspace(0, 1, 201)
-        values = self.at(levels[:, None].repeat(self.size, 1))
+        values = self.each_at(levels[:, None].repeat(self.size, 1))
         return np.array(
             [levels[np.abs(values[:, self.spans[each.name].start] - each.neutral).argmin()] for each in self.parameters]
         )

@@ -80,6 +80,16 @@ class Parameter:
         return np.where(np.isnan(values), before, self.quantity.sign * values)
 
 
+def fields_at(parameters: list[Parameter], domains: np.ndarray) -> Fields:
+    """The nominal fields, under each of [count, numbers] domains."""
+    nominal = {field: values for parameter in parameters for field, values in parameter.nominal.items()}
+    fields, first = {field: values[None].repeat(len(domains), 0) for field, values in nominal.items()}, 0
+    for parameter in parameters:
+        parameter.apply(fields, domains[:, first : first + parameter.size])
+        first += parameter.size
+    return fields
+
+
 def matches(patterns: list[str] | None, *names: str) -> bool:
     return patterns is None or any(
         name == each or fnmatchcase(name, each) for each in patterns for name in names if name

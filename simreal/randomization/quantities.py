@@ -10,7 +10,7 @@ from mujoco.batch import MODEL_FIELDS
 
 from simreal.errors import SimrealError, unknown
 from simreal.randomization.table import Operation
-from simreal.sim.actuators import DC_KD, DC_KP, driven_joints, is_dc_motor, is_spring
+from simreal.sim.actuators import DC_KD, DC_KP, driven_joints, is_dc_motor, is_spring, motor_strength
 from simreal.sim.model import names
 from simreal.sim.sensors import Sensor, channel_spans
 
@@ -72,6 +72,15 @@ def _moving_bodies(model: mujoco.MjModel) -> list[tuple[int, str]]:
 
 def _masses(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
     return [Element(name, [i], [Link("body_inertia", _row(i, 3))]) for i, name in _moving_bodies(model)]
+
+
+def _inertias(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
+    """The largest principal moment. The others follow it, so the triangle inequality holds."""
+    elements = []
+    for i, name in _moving_bodies(model):
+        *smaller, largest = (3 * i + model.body_inertia[i].argsort()).tolist()
+        elements.append(Element(name, [largest], [Link("body_inertia", smaller)]))
+    return elements
 
 
 def _centres(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
@@ -176,6 +185,7 @@ def _engine_sensors(model: mujoco.MjModel, sensors: list[Sensor]) -> list[Elemen
 QUANTITIES = {
     "mass": Quantity("body_mass", "scale", _masses, "positive"),
     "com": Quantity("body_ipos", "add", _centres, "any", draw_per_axis=True),
+    "inertia": Quantity("body_inertia", "scale", _inertias, "positive"),
     "size": Quantity("geom_size", "scale", _primitives, "positive", shared=True),
     "friction": Quantity("geom_friction", "set", _surfaces),
     "damping": Quantity("dof_damping", "scale", _joints),
@@ -201,7 +211,7 @@ def nominal_values(model: mujoco.MjModel, sensors: list[Sensor], field: str) -> 
         owner, name = (model.opt, field[4:]) if field.startswith("opt.") else (model, field)
         return np.array(getattr(owner, name)).ravel()
     if field == "motor_strength":
-        return np.ones(model.nactuator)
+        return motor_strength(model)
     return np.zeros(model.nv if field.startswith("push") else sum(len(sensor.elements) for sensor in sensors))
 
 
@@ -216,7 +226,7 @@ def find_quantity(name: str, model: mujoco.MjModel) -> Quantity:
     if nominal_values(model, [], name).dtype.kind != "f":
         raise SimrealError(f"{name} holds integers, and only real numbers can be drawn from a range.")
     allowed = [known.allowed for known in QUANTITIES.values() if known.field == name and known.sign > 0]
-    allowed.append("positive" if name == "body_inertia" else "any")
+    allowed.append("any")
     return Quantity(name, "scale", lambda model, _: _rows_of(model, name), allowed[0], draw_per_axis=True)
 
 

@@ -8,6 +8,7 @@ from mujoco.batch import MODEL_FIELDS
 from torch import Tensor
 
 from simreal.randomization.binding import DELAYS, delay_steps
+from simreal.randomization.parameters import fields_at
 from simreal.randomization.samplers.base import Sampler
 from simreal.sim.worlds import Worlds, needs_set_const
 
@@ -40,10 +41,7 @@ class Randomizer:
         """Write those domains over the nominal values."""
         self.domains[ids] = domains
         self.scaled_domains = self.scaled_domains.index_copy(0, torch.from_numpy(ids), self._scale(domains))
-        fields = {field: values[None].repeat(len(ids), 0) for field, values in self.nominal.items()}
-        for parameter, span in zip(self.parameters, self.space.spans.values(), strict=True):
-            parameter.apply(fields, domains[:, span])
-        for field, rows in fields.items():
+        for field, rows in fields_at(self.parameters, domains).items():
             self.worlds.parameters[field][ids] = self._between_steps(field, rows) if field in DELAYS else rows
         if self.needs_set_const:
             self.worlds.batch.set_const(ids)

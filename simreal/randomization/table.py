@@ -11,6 +11,8 @@ from simreal.errors import SimrealError, unknown
 from simreal.settings import Choice, Settings, merge, parse, read_yaml, split_choice
 
 MAX_ENTRIES = 256
+REPLACES = "replaces"
+"""A file with this key keeps the task's own table, but for the entries of the quantities that it lists."""
 
 Operation = Literal["scale", "add", "set"]
 _AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
@@ -30,6 +32,8 @@ class Entry(Settings):
     distribution: Literal["uniform", "log_uniform", "normal"] = "uniform"
     mean: float | None = None
     std: PositiveFloat | None = None
+    correlation: dict[str, Annotated[float, Field(ge=-1, le=1)]] = Field(default={})
+    """With other entries, by name. Each of them must draw a single number."""
     shared: bool | None = None
     """One draw for all elements, instead of one each. By default, only delays, sizes and pushes are shared."""
     when: Literal["reset", "start"] = "reset"
@@ -81,7 +85,15 @@ def resolve_table(choice: Choice | None, default_rows: Mapping[str, Any]) -> Tab
     """The table that `randomization=...` asks for: a named one or else the default, with changes laid over it."""
     name, changes = split_choice(choice)
     rows = default_rows if name is None else read_rows(name)
+    if isinstance(replaced := rows.get(REPLACES), list):
+        kept = {key: row for key, row in default_rows.items() if isinstance(row, Mapping) and key != REPLACES}
+        kept = {key: row for key, row in kept.items() if row.get("quantity") not in replaced and key not in rows}
+        rows = kept | {key: row for key, row in rows.items() if key != REPLACES}
     for key, change in changes.items():
         if key not in rows and not (isinstance(change, Mapping) and "quantity" in change):
             raise unknown("randomization entry", key, rows)
+    for key, row in rows.items():
+        ties = row.get("correlation") if isinstance(row, Mapping) else None
+        for other in ties.keys() - rows.keys() if isinstance(ties, Mapping) else ():
+            raise unknown(f"entry in randomization.{key}.correlation:", str(other), rows)
     return parse_table(merge(rows, changes))

@@ -11,9 +11,10 @@ from simreal.errors import SimrealError, Stopped, one_line
 from simreal.runtime.drivers.base import BusError
 from simreal.runtime.faults import Fault, Latch
 from simreal.runtime.guard import Guard
-from simreal.runtime.guarded_loop import STOP_FILE, GuardedLoop, Policy
+from simreal.runtime.guarded_loop import STOP_FILE, GuardedLoop
 from simreal.runtime.keyboard import has_terminal
 from simreal.runtime.log import FORMAT, LOG_FILE, RESULT_FILE
+from simreal.runtime.loop import Policy
 from simreal.runtime.orders import Orders
 from simreal.runtime.preflight import check_fit, check_robot
 from simreal.runtime.robot import WiredRobot
@@ -91,15 +92,24 @@ def connect(robot: WiredRobot) -> None:
         raise SimrealError(f"The robot does not answer: {error}. Check its power, its cables and the ids.") from None
 
 
-def _check_terms(robot: WiredRobot, path: Path, terms: Terms) -> None:
-    wiring = robot.wiring
-    if wiring.confirmed != wiring.checksum(robot.driver):
+def refuse_unless(only_for: str, given: dict[str, Any]) -> None:
+    for key in (key for key, value in given.items() if value):
+        raise SimrealError(f"{key} is only for {only_for}. Leave it out.")
+
+
+def require_confirmed(wiring: Wiring, path: Path, is_dry: bool = False) -> None:
+    if wiring.confirmed != wiring.checksum(wiring.build_driver()):
         cause = "has changed since it was confirmed" if wiring.confirmed else "has not been confirmed on the robot"
-        if not terms.dry_run:
+        if not is_dry:
             raise SimrealError(
                 f"The wiring {path} {cause}.\nRun `simreal calibrate` with it, and use what that writes."
             )
         log.warning("The wiring %s, so readings may have wrong signs and zeros.", cause)
+
+
+def _check_terms(robot: WiredRobot, path: Path, terms: Terms) -> None:
+    wiring = robot.wiring
+    require_confirmed(wiring, path, terms.dry_run)
     if terms.dry_run:
         return
     if wiring.accepts != "position" and not robot.driver.watchdog and not terms.accept_no_watchdog:

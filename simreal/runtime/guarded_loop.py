@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from simreal.runtime.frozen import FrozenWatch
 from simreal.runtime.guard import Guard, readings_of
 from simreal.runtime.keyboard import keyboard
 from simreal.runtime.log import RAMPING, RUNNING, WAITING, BackgroundLog
+from simreal.runtime.loop import Policy
 from simreal.runtime.orders import Orders, Readings
 from simreal.runtime.robot import WiredRobot
 from simreal.runtime.worker import Worker
@@ -29,17 +29,6 @@ _STOP_KEY, _FINISH_KEY = " ", "x"
 _LOOP_COLUMNS = ["phase", "late", "busy", "retries"]
 
 log = logging.getLogger(__name__)
-
-
-class Policy(Protocol):
-    """As much of `Controller` as the loop uses."""
-
-    manifest: dict[str, Any]
-    extras: Readings
-
-    def reset(self) -> None: ...
-
-    def step(self, readings: Readings) -> np.ndarray: ...
 
 
 @dataclass

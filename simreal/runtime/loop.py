@@ -1,14 +1,24 @@
 """The control loop: read, step the controller, write, log. Everything is matched by name, never by position."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from simreal.errors import SimrealError
-from simreal.runtime.controller import Controller
 
 Readings = dict[str, np.ndarray]
+
+
+class Policy(Protocol):
+    """As much of `Controller` as a loop uses."""
+
+    manifest: dict[str, Any]
+    extras: Readings
+
+    def reset(self) -> None: ...
+
+    def step(self, readings: Readings) -> np.ndarray: ...
 
 
 class Robot(Protocol):
@@ -28,7 +38,7 @@ class GoalRefused(SimrealError):
 
 
 def run_controller(
-    controller: Controller,
+    controller: Policy,
     robot: Robot,
     steps: int,
     record: Callable[[float, Readings, np.ndarray], bool],
@@ -38,11 +48,12 @@ def run_controller(
 
     A skill's goal is held against `min_reachability` whenever it changes.
     """
-    for name in controller.inputs.keys() - robot.inputs.keys():
+    inputs, outputs, dt = (controller.manifest[key] for key in ("inputs", "outputs", "dt"))
+    for name in inputs.keys() - robot.inputs.keys():
         raise SimrealError(f"The controller needs '{name}', and the robot has no source for it.")
-    reading_order = {name: _order(wanted, robot.inputs[name], name) for name, wanted in controller.inputs.items()}
-    _order(controller.outputs, robot.outputs, "an actuator")
-    output_order = _order(robot.outputs, controller.outputs, "a command", owner="controller")
+    reading_order = {name: _order(wanted, robot.inputs[name], name) for name, wanted in inputs.items()}
+    _order(outputs, robot.outputs, "an actuator")
+    output_order = _order(robot.outputs, outputs, "a command", owner="controller")
 
     controller.reset()
     accepted = None
@@ -50,7 +61,7 @@ def run_controller(
         raw = robot.read()
         readings = {name: raw[name][order] for name, order in reading_order.items()}
         output = controller.step(readings)
-        if not record(step * controller.dt, readings, output):
+        if not record(step * dt, readings, output):
             return
         if min_reachability and (goal := [*readings["goal"], *readings["goal_mask"]]) != accepted:
             if not (chance := controller.extras["reachability"][0]) >= min_reachability:

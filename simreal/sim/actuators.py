@@ -8,6 +8,23 @@ from simreal.interface.spec import OutputKind, Outputs
 from simreal.sim.model import names
 
 DC_KP, DC_KD = 4, 6  # where a `dcmotor` keeps its controller's gains, in gainprm
+_DC_SLEW = 7  # in dynprm
+STRENGTH = "motor_strength"
+
+
+def motor_strength(model: mujoco.MjModel) -> np.ndarray:
+    """Per actuator: the force that it gives, over the force that is asked. A fitted model keeps this as a numeric."""
+    if STRENGTH not in names(model, "numeric"):
+        return np.ones(model.nactuator)
+    if len(strength := model.numeric(STRENGTH).data) != model.nactuator or strength.min() <= 0:
+        raise SimrealError(f"The model's numeric '{STRENGTH}' needs a positive number for each actuator. Mend it.")
+    return strength.copy()
+
+
+def asked_gains(model: mujoco.MjModel) -> np.ndarray:
+    """[2, actuators]: the kp and kd to ask of each servo."""
+    own = np.where(is_dc_motor(model), model.actuator_gainprm.T[[DC_KP, DC_KD]], 0 - model.actuator_biasprm.T[1:3])
+    return own / motor_strength(model)
 
 
 def is_servo(model: mujoco.MjModel) -> np.ndarray:
@@ -30,28 +47,42 @@ def driven_joints(model: mujoco.MjModel) -> np.ndarray:
     return np.where(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT, model.actuator_trnid[:, 0], -1)
 
 
+def output_names(model: mujoco.MjModel) -> list[str]:
+    """By joint, unless two actuators share one."""
+    actuators, joints = names(model, "actuator"), names(model, "joint")
+    outputs = [
+        joints[joint] if joint >= 0 else name for name, joint in zip(actuators, driven_joints(model), strict=True)
+    ]
+    return outputs if len(set(outputs)) == len(outputs) else actuators
+
+
+def slewed_targets(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
+    """For each servo whose target slews: that target's place in `act`, and its control's."""
+    slewed = np.flatnonzero(is_dc_motor(model) & (model.actuator_dynprm[:, _DC_SLEW] > 0))
+    return model.actuator_actadr[slewed], model.actuator_ctrladr[slewed]
+
+
 def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKind | None) -> Outputs:
     """Servos move about their home pose, other actuators about the middle of their control range."""
     if model.nactuator == 0:
         raise SimrealError("The model has no actuators, so there is nothing to control. Add an <actuator> section.")
-    actuators, joints, driven = names(model, "actuator"), names(model, "joint"), driven_joints(model)
+    actuators, driven = names(model, "actuator"), driven_joints(model)
     for name, inputs, limited in zip(actuators, model.actuator_ctrlnum, model.actuator_ctrllimited, strict=False):
         if inputs != 1:
             raise SimrealError(f"Actuator '{name}' takes {inputs} controls. Give it one, such as input=\"pos\".")
         if not limited:
             raise SimrealError(f"Actuator '{name}' has no ctrlrange, so its commands have no limit. Give it one.")
 
-    outputs = [joints[joint] if joint >= 0 else name for name, joint in zip(actuators, driven, strict=True)]
     servo = is_servo(model) & (driven >= 0)
     home_key = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home")
     pose = model.key_qpos[home_key] if home_key >= 0 else model.qpos0
     lower, upper = model.actuator_ctrlrange.T
     gear = model.actuator_gear[:, 0]
     home = np.where(servo, gear * pose[model.jnt_qposadr[driven]], (lower + upper) / 2)
-    kp, kd = np.where(is_dc_motor(model), model.actuator_gainprm.T[[DC_KP, DC_KD]], 0 - model.actuator_biasprm.T[1:3])
+    kp, kd = asked_gains(model)
     return Outputs(
         kind=kind or _kind(model),
-        names=outputs if len(set(outputs)) == len(outputs) else actuators,
+        names=output_names(model),
         home=home.tolist(),
         scale=((upper - lower) / 2 if scale is None else np.full(model.nu, scale)).tolist(),
         lower=lower.tolist(),
@@ -80,6 +111,10 @@ def _kind(model: mujoco.MjModel) -> OutputKind:
         return "position"
     if is_dc_motor(model).all() and not is_servo(model).any():
         return "voltage"
-    if direct and (model.actuator_gainprm[:, 0] == 1).all() and not model.actuator_biasprm.any():
+    if (
+        direct
+        and np.allclose(model.actuator_gainprm[:, 0], motor_strength(model), 1e-4)
+        and not model.actuator_biasprm.any()
+    ):
         return "torque"
     return "control"

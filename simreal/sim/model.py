@@ -1,4 +1,4 @@
-"""Loading an MJCF file, and copying it with everything that it refers to."""
+"""Loading an MJCF file, and copying or saving it with everything that it refers to."""
 
 import os
 import shutil
@@ -8,15 +8,20 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import mujoco
+import numpy as np
 
 from simreal.errors import SimrealError, one_line
+from simreal.storage import write_atomically
 
+SHOW_ONLY = 2
+"""The geom group for what is drawn and never collides, as in MuJoCo's own models."""
+MODEL_FILE, ASSET_FOLDER = "model.xml", "assets"
 _FOLDER_ATTRIBUTES = ("meshdir", "texturedir", "assetdir")
 
 
 def load_spec(path: Path) -> mujoco.MjSpec:
     if not path.is_file():
-        raise SimrealError(f"The model {path} does not exist. Check task.model.")
+        raise SimrealError(f"The model {path} does not exist. Check its path.")
     # Gymnasium's models use it, and their users can do nothing about that.
     warnings.filterwarnings("ignore", "compiler attribute 'settotalmass' is deprecated")
     try:
@@ -68,6 +73,50 @@ def copy_model(path: Path, folder: Path) -> Path:
     copy = folder / main.relative_to(root)
     _make_paths_relative(trees, root, folder, copy.parent)
     return copy
+
+
+def save_model(spec: mujoco.MjSpec, folder: Path) -> Path:
+    """Write an edited model as one file, with its meshes and textures in a folder beside it."""
+    spec.compile()
+    spec.compiler.savecompiled = spec.compiler.savecanonical = False  # as it was written, and to all digits
+    root = ElementTree.fromstring(spec.to_xml())
+    copies: dict[Path, str] = {}
+    for element in root.iter():
+        for key in _FOLDER_ATTRIBUTES if element.tag == "compiler" else ():
+            element.attrib.pop(key, None)
+        for key in (key for key in element.attrib if key.startswith("file")):
+            own_folder = spec.texturedir if element.tag == "texture" else spec.meshdir
+            source = Path(spec.modelfiledir, own_folder, element.attrib[key])
+            if source not in copies:
+                name = f"{ASSET_FOLDER}/{source.name}"
+                copies[source] = name if name not in copies.values() else f"{ASSET_FOLDER}/{len(copies)}_{source.name}"
+                (folder / ASSET_FOLDER).mkdir(exist_ok=True)
+                shutil.copyfile(source, folder / copies[source])
+            element.set(key, copies[source])
+    write_atomically(folder / MODEL_FILE, ElementTree.tostring(root, encoding="unicode") + "\n")
+    return folder / MODEL_FILE
+
+
+def on_a_stand(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """A copy whose base is held level, with nothing to touch."""
+    spec = spec.copy()
+    model = spec.compile()
+    is_kept = np.ones(model.nq, bool)
+    for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
+        is_kept[model.jnt_qposadr[joint.id] + np.arange(7)] = False
+    for key, pose in zip(spec.keys, model.key_qpos, strict=True):
+        key.qpos, key.qvel = pose[is_kept], []
+    for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
+        spec.delete(joint)
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    return spec
+
+
+def is_floating(model: mujoco.MjModel) -> bool:
+    """Whether a free body carries further joints. A loose object does not count."""
+    roots = model.body_rootid[model.jnt_bodyid]
+    is_free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
+    return bool(np.isin(roots[is_free], roots[~is_free]).any())
 
 
 def _normalized(path: str | Path) -> Path:

@@ -10,13 +10,12 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from simreal.memory import require_memory
-from simreal.sim.actuators import is_dc_motor
+from simreal.sim.actuators import slewed_targets
 from simreal.sim.model import silence_warnings
 
 # MuJoCo only calls a world diverged at 1e10, long after it would have wrecked a normalizer.
 MAX_SPEED = 1e5
 _INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)
-_DC_SLEW = 7  # in dynprm
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
 
 
@@ -46,8 +45,7 @@ class Worlds:
         self._sensor_buffers = _buffer_cells(
             model.sensor_historyadr, model.sensor_history[:, 0], model.sensor_adr, model.sensor_dim
         )
-        slewed = np.flatnonzero(is_dc_motor(model) & (model.actuator_dynprm[:, _DC_SLEW] > 0))
-        self._slewed = model.actuator_actadr[slewed], model.actuator_ctrladr[slewed]
+        self._slewed = slewed_targets(model)
         self.home_key = mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_KEY, "home")
 
     def bind(self, field: str) -> Tensor:

@@ -1,12 +1,13 @@
 """How a twin differs from the model that training used, and what it counts as success."""
 
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from simreal.errors import SimrealError, unknown
-from simreal.settings import Settings
+from simreal.settings import Seed, Settings
 from simreal.terrain.layout import ArenaName, Terrain
 
 if TYPE_CHECKING:
@@ -45,8 +46,12 @@ class TwinConfig(Settings):
     seconds: float = Field(default=6.0, gt=0, le=3600)
     off_nominal: tuple[NonNegativeFloat, NonNegativeFloat] = (0.10, 0.15)
     """Each parameter is this far above or below its nominal value, drawn anew for each episode."""
+    individual: Seed | None = None
+    """If given, all episodes have the one robot that this seed draws."""
+    model: Path | None = None
+    """An MJCF file to use in place of the bundle's."""
     latency: float = Field(default=0.008, ge=0, le=1)
-    """From a command to its effect, in seconds."""
+    """From a command to its effect, in seconds. The model's own actuator delay counts towards it."""
     ticks: dict[str, PositiveFloat] = Field(default={"*": 0.0015})
     """Encoder resolution, by joint name or pattern."""
     velocity_window: float = Field(default=0.01, ge=0.001, le=1)

@@ -81,7 +81,8 @@ class Trials:
         if goal.arena:
             scene = ArenaScene(ARENAS[goal.arena], rng)
             scene.furnish(spec)
-        model = build_variant(spec, self.config, self.gains, rng)
+        individual = rng if self.config.individual is None else np.random.default_rng(self.config.individual)
+        model = build_variant(spec, self.config, self.gains, individual)
         if command is None and goal.max_command:
             command = rng.uniform(-1, 1, 3) * goal.max_command
         if command is None and goal.crossing_speed:

@@ -27,8 +27,9 @@ class Twin:
         rng: np.random.Generator,
     ) -> None:
         self.model, self.data, self.rng, self.command = model, mujoco.MjData(model), rng, command
+        latency = max(0, config.latency - model.actuator_delay.min(initial=np.inf))
         self.period, self.latency, self.window = (
-            round(seconds / model.opt.timestep) for seconds in (dt, config.latency, config.velocity_window)
+            round(seconds / model.opt.timestep) for seconds in (dt, latency, config.velocity_window)
         )
         if abs(self.period * model.opt.timestep - dt) > 1e-9:
             raise SimrealError(f"The twin steps in whole milliseconds, and the controller's dt is {dt:g} s.")
@@ -126,10 +127,8 @@ class Twin:
             base, rotation = self.data.joint(self.base.id), np.empty(9)
             mujoco.mju_quat2Mat(rotation, base.qpos[3:])
             forward, left, _ = base.qvel[:3] @ rotation.reshape(3, 3)
-            bodies = self.model.geom_bodyid[self.data.contact.geom]
-            touching = (
-                (bodies == self.model.jnt_bodyid[self.base.id]).any(1) & (self.model.body_weldid[bodies] == 0).any(1)
-            ).any()
+            parts = self.model.body_weldid[self.model.geom_bodyid[self.data.contact.geom]]
+            touching = ((parts == self.model.jnt_bodyid[self.base.id]).any(1) & (parts == 0).any(1)).any()
             truth["true_base"] = np.array([forward, left, base.qvel[5], *base.qpos[:3], rotation[8], touching])
         return truth | ({"true_scene": self.scene.truth} if self.scene else {})
 

@@ -9,6 +9,13 @@ from simreal.twins.config import TwinConfig
 
 TIMESTEP = 0.001
 DC_GAINS = [4, 6]  # where a `dcmotor` keeps its controller's kp and kd, in gainprm
+_SHOW_ONLY = 2  # a geom group
+
+
+def fitted_strength(model: mujoco.MjModel) -> np.ndarray:
+    """How much of what is asked each actuator gives, if `identify` has found that."""
+    numeric = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, "motor_strength")
+    return model.numeric(numeric).data if numeric >= 0 else np.ones(model.nactuator)
 
 
 def build_variant(
@@ -40,10 +47,10 @@ def build_variant(
     for surface in (*spec.geoms, *spec.pairs):
         surface.friction *= grip
     for geom in spec.geoms if config.collide_all else ():
-        geom.contype = geom.conaffinity = 1
-    for actuator in spec.actuators:
+        geom.contype = geom.conaffinity = int(geom.group != _SHOW_ONLY)
+    for actuator, fitted in zip(spec.actuators, fitted_strength(compiled), strict=True):
         if actuator.target in gains:
-            kp, kd = gains[actuator.target]
+            kp, kd = fitted * np.array(gains[actuator.target])
             if actuator.gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR:
                 actuator.gainprm[DC_GAINS] = kp, kd
             else:

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat
 
 from simreal.errors import SimrealError, require_extra
 from simreal.runtime.controller import Controller
-from simreal.runtime.deployment import Terms, run_deployment
+from simreal.runtime.deployment import Terms, refuse_unless, run_deployment
 from simreal.runtime.orders import name_command, orders_for
 from simreal.runtime.wiring import load_wiring
 from simreal.settings import Choice, Fraction, Seed, checked, split_choice
@@ -62,7 +62,7 @@ def deploy(
     name, changes = split_choice(robot)
     flags = {"dry_run": dry_run, "start": start, "reset": reset, "accept_no_watchdog": accept_no_watchdog}
     if name == "twin":
-        _refuse("a wired robot", flags | {"commands": commands} | {f"robot.{key}": True for key in changes})
+        refuse_unless("a wired robot", flags | {"commands": commands} | {f"robot.{key}": True for key in changes})
         for package in ("mujoco", "matplotlib"):
             require_extra(package, package, "robot=twin")
         # Imported late: a robot's computer has neither.
@@ -76,7 +76,7 @@ def deploy(
         )
 
     wiring, path = load_wiring(robot)
-    _refuse("robot=twin", {"episodes": episodes, "twin": twin, "seed": seed, "video": video})
+    refuse_unless("robot=twin", {"episodes": episodes, "twin": twin, "seed": seed, "video": video})
     controller = Controller.load(bundle)
     orders = orders_for(controller.manifest, min_reachability)
     if command is not None:
@@ -89,11 +89,6 @@ def deploy(
     if not (seconds or last_row):
         raise SimrealError(f"{commands} ends at time 0, and the run with it. Add a later row, or give seconds=.")
     return run_deployment(controller, wiring, path, orders, Terms(seconds or last_row, **flags), as_path(out))
-
-
-def _refuse(only_for: str, given: dict[str, Any]) -> None:
-    for key in (key for key, value in given.items() if value):
-        raise SimrealError(f"{key} is only for {only_for}. Leave it out.")
 
 
 def _features(goal: Mapping[str, Any], prefix: str = "") -> dict[str, float]:

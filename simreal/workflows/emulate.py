@@ -12,7 +12,7 @@ from simreal.errors import SimrealError
 from simreal.presets import import_class, model_path
 from simreal.runtime.wiring import WIRING_FILE, load_wiring
 from simreal.settings import Choice, Seed, checked
-from simreal.sim.model import load_spec, silence_warnings
+from simreal.sim.model import load_spec, on_a_stand, silence_warnings
 from simreal.storage import as_path, output_folder, refuse_taken
 from simreal.twins.emulators.console import HELP, serve
 from simreal.twins.emulators.plant import Plant
@@ -22,12 +22,18 @@ log = logging.getLogger(__name__)
 
 @checked
 def emulate(
-    robot: Choice, *, seconds: PositiveFloat | None = None, seed: Seed = 0, out: str | Path | None = None
+    robot: Choice,
+    *,
+    seconds: PositiveFloat | None = None,
+    stand: bool = False,
+    seed: Seed = 0,
+    out: str | Path | None = None,
 ) -> Path:
     """Serve a simulated robot on the bus that its wiring names, until Ctrl-C. Return the folder of its own wiring.
 
     robot: a name from `simreal list`, or a wiring file that has a `model`.
     seconds: stop after this long.
+    stand: hold a legged robot's base, as `excite` needs.
     seed: the seed of how the robot differs from its model.
     out: the folder to give `deploy` as robot=. By default, a fresh one under runs/.
     """
@@ -39,7 +45,8 @@ def emulate(
     if not wiring.model:
         raise SimrealError(f"{path} names no model to emulate. Add robot.model=FILE.")
     silence_warnings()
-    plant = Plant(load_spec(model_path(wiring.model, Path())), wiring, np.random.default_rng(seed))
+    spec = load_spec(model_path(wiring.model, Path()))
+    plant = Plant(on_a_stand(spec) if stand else spec, wiring, np.random.default_rng(seed))
     with closing(import_class(f"simreal.twins.emulators.{name}:Device")(plant, driver.config)) as device:
         folder = output_folder(as_path(out), f"{path.stem}-emulated")
         wiring.changed({"driver": device.address, "emulated": True}).write_confirmed(folder)

@@ -40,7 +40,8 @@ def try_on_twins(
         raise SimrealError(f"{bundle} has no twin, because its task has no `twin` section. Run it with Controller.")
     if video is not None:
         check_video_path(video)
-    config, model = parse(TwinConfig, merge(stored["config"], changes), "twin"), Path(bundle, stored["model"])
+    config = parse(TwinConfig, merge(stored["config"], changes), "twin")
+    model = config.model or Path(bundle, stored["model"])
     silence_warnings()
     trials = Trials(controller, load_spec(model), config, request, seed)
 

@@ -82,7 +82,7 @@ class AdaptiveSampler(Sampler):
     def ranges(self) -> Ranges:
         quantiles = np.zeros((2, self.space.size))
         quantiles[:, self.columns] = self.extent()[:, self.owner]
-        low, high = self.space.at(quantiles).tolist()
+        low, high = self.space.each_at(quantiles).tolist()
         firsts = {name: span.start for name, span in self.space.spans.items() if span.start in self.columns}
         return {name: (low[column], high[column]) for name, column in firsts.items()}
 

@@ -11,7 +11,7 @@ from simreal.errors import SimrealError, unknown
 from simreal.runtime.wiring import Wiring
 from simreal.twins.config import TwinConfig
 from simreal.twins.twin import GYRO_NOISE
-from simreal.twins.variation import TIMESTEP, build_variant
+from simreal.twins.variation import TIMESTEP, build_variant, fitted_strength
 
 _MOST_STEPS_AT_ONCE = 50  # after a longer stall, time is dropped
 
@@ -51,8 +51,10 @@ class Plant:
             joints.index(joint): index for index, joint in enumerate(model.actuator_trnid[:, 0]) if joint in joints
         }
         for place, actuator in self.actuators.items():
+            fitted = fitted_strength(model)[actuator]
+            self.strength[place] *= fitted
             if model.actuator_forcelimited[actuator] and wiring.accepts != "voltage":
-                self.most_torque[place] = model.actuator_forcerange[actuator, 1]
+                self.most_torque[place] = model.actuator_forcerange[actuator, 1] / fitted
         self.slewed, self.torque, self.time = np.zeros(count), np.zeros(count), time.monotonic()
         self.put_back()
 

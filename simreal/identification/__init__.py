@@ -1,0 +1,1 @@
+"""Fitting a model to recordings, and turning what stays unknown into randomization."""

@@ -1,0 +1,1 @@
+"""Users' logs, in whatever format, as checked joint motions and commands in SI units."""

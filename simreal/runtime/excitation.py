@@ -1,0 +1,97 @@
+"""Test motions for identification: a chirp, then random steps. It stands in for a controller, behind the same guard."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+NEEDS_A_STAND = (
+    "This robot's base floats, and test motions would make it fall.\n"
+    "Fix its base level on a stand, with the legs free all round, and add stand=true."
+)
+_LOWEST_HZ, _CHIRP_SHARE, _FADE_SECONDS = 0.2, 0.6, 1.5
+_HOLD_SECONDS = 0.25, 0.8
+_WIDEST = math.pi / 2  # rad: of a range, no more than this each way counts
+_LOOKAHEAD = 0.1  # s
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """What the driven joints allow. Each array has a number for each; a limit that is not known is infinite."""
+
+    joints: list[str]
+    kind: str
+    home: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    max_speed: np.ndarray
+    max_effort: np.ndarray
+    kp: np.ndarray
+    kd: np.ndarray
+
+
+class Excitation:
+    def __init__(
+        self,
+        envelope: Envelope,
+        sensed: list[str],
+        dt: float,
+        seconds: float,
+        amplitude: float,
+        max_hz: float,
+        seed: int,
+    ) -> None:
+        """`sensed` has all the joints that are read."""
+        self.envelope, self.dt, self.amplitude, self.is_servo = envelope, dt, amplitude, envelope.kind == "position"
+        self.inputs, self.outputs = dict.fromkeys(("joint_pos", "joint_vel"), sensed), envelope.joints
+        self.places = [sensed.index(joint) for joint in envelope.joints]
+        self.extras: dict[str, np.ndarray] = {}
+        self.manifest: dict[str, Any] = {"task": "excite", "dt": dt, "inputs": self.inputs, "outputs": self.outputs}
+        self.manifest |= {"output_kind": envelope.kind, "home": (envelope.home * self.is_servo).tolist(), "extras": []}
+        self.manifest |= {"kp": envelope.kp.tolist(), "kd": envelope.kd.tolist()}
+        self.signal = _signal(len(self.outputs), dt, seconds, max_hz, np.random.default_rng(seed))
+        self.reset()
+
+    def reset(self) -> None:
+        self.steps, self.share, self.target = 0, np.ones(len(self.outputs)), self.envelope.home
+
+    def step(self, readings: dict[str, np.ndarray]) -> np.ndarray:
+        position, velocity = (np.asarray(readings[name])[self.places] for name in self.inputs)
+        signal, limits = self.signal[min(self.steps, len(self.signal) - 1)], self.envelope
+        if self.steps == 0:
+            self.centre = limits.home if self.is_servo else position
+        self.steps += 1
+        # A joint that gets fast, or near an end, is driven less, and only slowly more again.
+        ahead, middle = position + _LOOKAHEAD * velocity, self.centre
+        is_near_an_end = (ahead > middle + 0.85 * (limits.high - middle) + 0.02) | (
+            ahead < middle - 0.85 * (middle - limits.low) - 0.02
+        )
+        is_strained = is_near_an_end | (np.abs(velocity) > 0.6 * limits.max_speed)
+        self.share = np.minimum(1, self.share * np.exp(np.where(is_strained, -5, 0.3) * self.dt))
+        size = self.amplitude * np.minimum((limits.high - limits.low) / 2, _WIDEST)
+        if self.is_servo:
+            room = 0.7 * np.where(signal > 0, limits.high - middle, middle - limits.low)
+            wanted, reach = middle + self.share * signal * np.minimum(size, room), 0.5 * limits.max_speed * self.dt
+            self.target = wanted.clip(self.target - reach, self.target + reach)
+            return self.target
+        # A weak spring keeps a joint that nothing else holds from drifting away.
+        pull = ((ahead - middle) / np.minimum((limits.high - limits.low) / 4, _WIDEST)).clip(-2, 2)
+        return self.amplitude * limits.max_effort * (self.share * signal - pull * np.minimum(1, 2 * self.share))
+
+
+def _signal(joints: int, dt: float, seconds: float, max_hz: float, rng: np.random.Generator) -> np.ndarray:
+    """[steps, joints], within ±1. Joints differ in rate and phase, or their effects could not be told apart."""
+    time = np.arange(max(2, round(seconds / dt)))[:, None] * dt
+    chirp_ends = _CHIRP_SHARE * seconds
+    lowest = min(_LOWEST_HZ, max_hz)
+    hertz = lowest * (max_hz / lowest) ** np.minimum(time / chirp_ends, 1) * rng.uniform(0.7, 1, joints)
+    # The quick end is gentler, since acceleration grows with the square of the frequency.
+    chirp = np.sin(2 * np.pi * (hertz.cumsum(0) * dt + rng.random(joints))) / np.sqrt(np.maximum(hertz, 1))
+    changes = rng.uniform(*_HOLD_SECONDS, (math.ceil(seconds / _HOLD_SECONDS[0]) + 1, joints)).cumsum(0)
+    levels = rng.uniform(-0.7, 0.7, changes.shape)
+    steps = np.transpose(
+        [own[np.searchsorted(when, time[:, 0])] for own, when in zip(levels.T, changes.T, strict=True)]
+    )
+    fade = (np.minimum(time, time[-1] - time) / _FADE_SECONDS).clip(0, 1)
+    return fade * np.where(time < chirp_ends, chirp, steps)

@@ -1,0 +1,150 @@
+"""`simreal identify`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import mujoco
+from pydantic import BeforeValidator, Field
+
+from simreal.errors import SimrealError
+from simreal.identification import findings
+from simreal.identification.least_squares import fit_least_squares
+from simreal.identification.neural_posterior import fit_neural_posterior
+from simreal.identification.outputs import table_rows, with_physics
+from simreal.identification.replay import Replay, fine_model
+from simreal.identification.report import write_fit_report
+from simreal.identification.unknowns import FITTABLE, Fittable, Unknowns
+from simreal.identification.windows import Window, Windows, at_most, cut
+from simreal.presets import model_path
+from simreal.recordings.columns import Columns, Units
+from simreal.recordings.formats import read_sheet
+from simreal.recordings.plausibility import check_base_is_fixed
+from simreal.recordings.recording import RecordingReader
+from simreal.reports.page import REPORT_FILE
+from simreal.settings import Seed, checked, parse, to_yaml
+from simreal.sim.model import ASSET_FOLDER, MODEL_FILE, is_floating, load_spec, on_a_stand, save_model, silence_warnings
+from simreal.storage import as_path, output_folder, refuse_taken, write_atomically, write_json
+
+FORMAT = 1
+RESULT_FILE, TABLE_FILE = "result.json", "randomization.yaml"
+MAX_LOGS = 1000
+_MOST_SECONDS = 40.0  # of windows, to fit and again to judge: more adds time, and little else
+_HELD_OUT_EVERY, _FEWEST_WINDOWS, _LEAST_MOTION = 5, 4, 0.005
+_FINE_UP_TO = 3  # joints: a step of 1 ms. Larger robots get 2 ms
+
+Method = Literal["least_squares", "npdr"]
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str | Path) else value)
+Paths = Annotated[Sequence[str | Path], _ONE_OR_MORE, Field(min_length=1, max_length=MAX_LOGS)]
+
+log = logging.getLogger(__name__)
+
+
+@checked
+def identify(
+    model: str | Path,
+    *,
+    logs: Paths,
+    columns: Mapping[str, Any] | None = None,
+    units: Mapping[str, Any] | None = None,
+    held_out: Paths | None = None,
+    fit: Annotated[Sequence[Fittable], _ONE_OR_MORE] | None = None,
+    method: Method = "least_squares",
+    window: Annotated[float, Field(ge=0.05, le=10)] = 0.5,
+    margin: Annotated[float, Field(ge=0, le=1)] = 0.05,
+    stand: bool = False,
+    seed: Seed = 0,
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Fit a model to recordings, and return what result.json holds. "out" in that is its folder.
+
+    model: an MJCF file, or a task folder that has a model.xml.
+    logs: simreal's own logs, CSV or JSON files, ROS bags or MCAP files, or LeRobot datasets.
+    columns: which are time, joint_pos, joint_vel, command, enabled and kp, such as columns.joint_pos=[q1,q2].
+    units: those that are not SI, such as units.time=ms or units.joint_pos=deg.
+    held_out: logs to judge the fit on. By default, every fifth window of `logs` is kept for that.
+    fit: some of mass, com, inertia, damping, dry_friction, armature, motor_strength and action_delay. By default, all.
+    method: least_squares; or npdr, a neural posterior.
+    window: how many seconds are replayed from each measured start.
+    margin: spread that randomization.yaml adds to the fit's own, as a share of each value.
+    stand: for a legged robot's logs from elsewhere, that its base was fixed and level, with its legs free.
+    seed: the seed of npdr.
+    threads: how many cores to use. By default, all.
+    out: the fit's folder. By default, a fresh one under runs/.
+    """
+    refuse_taken(as_path(out), "a fit", (RESULT_FILE, TABLE_FILE, MODEL_FILE, ASSET_FOLDER, REPORT_FILE))
+    naming, scales = parse(Columns, columns or {}, "columns"), parse(Units, units or {}, "units")
+    path = model_path(str(model), Path())
+    path = path / MODEL_FILE if path.is_dir() else path
+    silence_warnings()
+    whole = load_spec(path)
+    floats = is_floating(whole.compile())
+    spec = on_a_stand(whole) if floats else whole
+    nominal = _fittable(spec, path)
+
+    readers, found = [], {False: list[Window](), True: list[Window]()}
+    for is_judge, each in [*((False, each) for each in logs), *((True, each) for each in held_out or ())]:
+        if is_judge and Path(each).resolve() in [Path(other).resolve() for other in logs]:
+            raise SimrealError(f"{each} is in both logs and held_out. A fit is judged on data that it never saw.")
+        sheet = read_sheet(Path(each))
+        if floats:
+            check_base_is_fixed(sheet, stand)
+        readers.append((is_judge, reader := RecordingReader(sheet, naming, scales, nominal)))
+        if list(reader.positions) != list(readers[0][1].positions):
+            raise SimrealError(f"{each} has other joints than {logs[0]}. Name the same ones, with columns.joint_pos.")
+        if not (own := cut(reader.recordings(), window)):
+            raise SimrealError(f"{each} has no stretch of {window:g} s without a gap. Record more, or shorten window=.")
+        found[is_judge] += own
+    fitted, judged = _split(found[False], found[True], window)
+
+    unknowns = Unknowns(nominal, fitted, fit or FITTABLE)
+    replay = Replay(fine_model(spec, 0.001 if nominal.nv <= _FINE_UP_TO else 0.002), unknowns, fitted, threads)
+    findings.refuse_degrees(replay)
+    log.info("Fitting %d parameters to %d windows of %g s", len(unknowns), len(fitted.each), window)
+    posterior = fit_least_squares(replay) if method == "least_squares" else fit_neural_posterior(replay, seed)
+
+    predictions = findings.Predictions.of(replay.of(judged), posterior)
+    errors = {"fitted": findings.Predictions.of(replay, posterior).summary(), "held_out": predictions.summary()}
+    result: dict[str, Any] = {"format": FORMAT, "model": path.name, "method": method, "window": window}
+    result["verdict"] = findings.verdict(errors["held_out"], window)
+    result["warnings"] = findings.warnings(unknowns, posterior, **errors)
+    result |= errors | {"parameters": findings.describe_parameters(unknowns, posterior)}
+    result["logs"] = [
+        {"path": each.sheet.label, "held_out": is_judge, "joint_pos": each.positions, "command": each.commands}
+        for is_judge, each in readers
+    ]
+    folder = output_folder(as_path(out), f"{path.stem}-fit")
+    save_model(with_physics(whole, unknowns.fields(posterior.mean[None], whole.compile())), folder)
+    write_atomically(folder / TABLE_FILE, to_yaml(table_rows(unknowns, posterior, margin, floats)))
+    write_fit_report(folder, result, predictions)
+    write_json(folder / RESULT_FILE, result)
+    return result | {"out": folder}
+
+
+def _fittable(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
+    model = spec.compile()
+    if model.nactuator == 0:
+        raise SimrealError(
+            f"{path} has no actuators to give the commands to. Add them, or make a model with `simreal new`."
+        )
+    if model.nu != model.nactuator:
+        raise SimrealError(f'An actuator of {path} takes several controls. Give it one, such as input="pos".')
+    return model
+
+
+def _split(windows: list[Window], judges: list[Window], seconds: float) -> tuple[Windows, Windows]:
+    if len(windows) < _FEWEST_WINDOWS:
+        raise SimrealError(
+            f"The logs hold only {len(windows)} windows of {seconds:g} s. Record {_FEWEST_WINDOWS} or more."
+        )
+    if max(window.motion for window in windows) < _LEAST_MOTION:
+        raise SimrealError("The joints hardly move in these logs. Record larger motions, and check units.joint_pos.")
+    if not judges:
+        is_judge = [index % _HELD_OUT_EVERY == 2 for index in range(len(windows))]
+        judges, windows = (
+            [each for each, its in zip(windows, is_judge, strict=True) if its == side] for side in (True, False)
+        )
+    most = max(_FEWEST_WINDOWS, round(_MOST_SECONDS / seconds))
+    return Windows.of(at_most(windows, min(most, len(windows)))), Windows.of(at_most(judges, min(most, len(judges))))
