@@ -218,6 +218,16 @@ def test_effort_is_clamped_and_never_pushes_further_past_a_limit(position, veloc
     assert [guard.limit(np.array([each]), state).effort[0] for each in (-9.0, 9.0)] == efforts
 
 
+def test_half_a_count_of_speed_is_rest():
+    wiring = Wiring(driver={}, accepts="torque", stop="damp", joints={"pendulum": {"max_effort": 1}})
+    watch, zero = FrozenWatch(wiring, 0.02), np.zeros(1)
+    for _ in range(1000):
+        watch.check(State(zero, zero + 76 / 4095), simreal.Command(*[zero] * 4))
+    with pytest.raises(Fault, match="pendulum is frozen"):
+        for _ in range(5):
+            watch.check(State(zero, zero + 0.3), simreal.Command(*[zero] * 4))
+
+
 def test_stillness_is_frozen_only_if_the_robot_was_told_to_move():
     wiring = Wiring(driver={}, accepts="position", stop="hold", joints={"a": {"range": (-1, 1), "max_speed": 5}})
     watch, still, zero = FrozenWatch(wiring, 0.02), State(np.zeros(1), np.zeros(1)), np.zeros(1)

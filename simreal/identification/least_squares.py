@@ -7,13 +7,11 @@ is an unknown too. It touches only its own window, which lets a Schur complement
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import lsq_linear
 
-from simreal.identification.posterior import Posterior, error_scale
+from simreal.identification.posterior import Posterior, bounded_minimum, error_scale
 from simreal.identification.replay import Replay
 
-_DIFFERENCE = 0.004  # of a spread
+_DIFFERENCE = 1e-5  # of a spread. A larger one's own error would pass for information on what the data cannot see
 # A poor first guess drifts so far in a whole window that its slope misleads.
 _STAGES = {0.3: 4, 1.0: 25}  # share of each window: most steps
 _TRIALS = [(0, 1), (0, 0.4), (10, 1), (300, 1), (1e4, 0.5), (0, 0.1)]  # damping, length
@@ -35,12 +33,12 @@ class _Slopes(NamedTuple):
 def fit_least_squares(replay: Replay) -> Posterior:
     point, starts = np.zeros(len(replay.unknowns)), np.zeros_like(replay.windows.start)
     speed = replay.windows.speed.clip(1e-2)
-    doubt = np.array([0.003 * speed + 1e-3, 0.2 * speed])
+    doubt = np.array([0.003 * speed + 1e-3, 0.1 * speed])
     for share, most_steps in _STAGES.items():
         stage = replay.of(replay.windows.beginnings(share)) if share < 1 else replay
         for _ in range(most_steps):
             errors, by_unknown, by_start = _differences(stage, point, starts, doubt)
-            scale = error_scale(errors)
+            scale = error_scale(errors, replay.windows)
             slopes = _eliminate_starts(errors / scale, by_unknown / scale, by_start / scale, starts)
             trials = [_step(replay, slopes, point, starts, *trial) for trial in _TRIALS]
             points, nudges = map(np.array, zip(*trials, strict=True))
@@ -101,10 +99,10 @@ def _eliminate_starts(errors: np.ndarray, by_unknown: np.ndarray, by_start: np.n
 def _step(
     replay: Replay, slopes: _Slopes, point: np.ndarray, starts: np.ndarray, damping: float, length: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    stiffness = 1 + damping + 1e-12 * np.trace(slopes.curvature)
-    root = cholesky(slopes.curvature + stiffness * np.eye(len(point)))
-    target = -solve_triangular(root, slopes.gradients.sum(0) + point, trans="T")
-    step = lsq_linear(root, target, (replay.unknowns.low - point, replay.unknowns.high - point), method="bvls").x
+    curvature = slopes.curvature + (1 + damping + 1e-12 * np.trace(slopes.curvature)) * np.eye(len(point))
+    step = bounded_minimum(
+        curvature, slopes.gradients.sum(0) + point, replay.unknowns.low - point, replay.unknowns.high - point
+    )
     return point + length * step, starts + length * (slopes.start_step + slopes.start_follows @ step).reshape(
         starts.shape
     )

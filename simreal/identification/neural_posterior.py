@@ -5,33 +5,45 @@ proposal × likelihood. All three are Gaussian here, so the proposal divides out
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import nn
 
-from simreal.identification.posterior import Posterior, error_scale
+from simreal.identification.posterior import Posterior, bounded_minimum, error_scale
 from simreal.identification.replay import Replay
 
 Simulator = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 """From [count, parameters] to [count, numbers]: a draw of the data, less the data that was observed."""
 
-_TEMPER = 0.3  # of the evidence so far, in a proposal: wider than the belief, so that a mistake can be undone
-_UPDATES, _HELD_OUT = 300, 5
+_TEMPER = 0.5  # of the evidence so far, in a proposal: wider than the belief, so that a mistake can be undone
+_UPDATES, _HELD_OUT = 150, 5
 
 
 def fit_neural_posterior(replay: Replay, seed: int, rounds: int = 6) -> Posterior:
-    def simulate(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The simulator is exact and the robot is not. What the best guess misses is the noise, with random signs."""
-        errors = replay.errors(np.vstack([points.mean(0), points]))
-        missed = errors[np.square(errors).sum((1, 2, 3)).argmin()]
-        shuffled = rng.permuted(np.tile(np.arange(len(missed)), (len(points), 1)), axis=1)
-        noise = rng.choice([-1, 1], (len(points), len(missed), 1, 1)) * (missed / error_scale(missed))[shuffled]
-        return (errors[1:] / error_scale(missed) + noise).reshape(len(points), -1)
+    size, low, high = len(replay.unknowns), replay.unknowns.low, replay.unknowns.high
 
-    size = len(replay.unknowns)
-    found = infer(simulate, size, rounds, max(400, 20 * size), seed)
-    return Posterior(found.mean.clip(replay.unknowns.low, replay.unknowns.high), found.covariance, found.information)
+    def simulate(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        inside = points.clip(low, high)
+        errors = replay.errors(inside)
+        # Past a bound, such as zero friction, the data goes on by point reflection, so that a Gaussian still suits.
+        if (is_past := (inside != points).any(1)).any():
+            errors[is_past] = 2 * errors[is_past] - replay.errors((2 * inside - points)[is_past])
+        # The simulator is exact and the robot is not. So it gets noise, as large as what no parameters can explain.
+        scale = error_scale(_unexplained(points, errors), replay.windows)
+        return rng.normal(errors / scale).reshape(len(points), -1)
+
+    found = infer(simulate, size, rounds, max(300, 20 * size), seed)
+    precision = np.eye(size) + found.information
+    return replace(found, mean=bounded_minimum(precision, -precision @ found.mean, low, high))
+
+
+def _unexplained(points: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The least errors that a linear model of them can reach."""
+    flat = errors.reshape(len(points), -1)
+    slopes = np.linalg.lstsq(points - points.mean(0), flat - flat.mean(0), rcond=None)[0].T
+    return (flat.mean(0) - slopes @ np.linalg.lstsq(slopes, flat.mean(0), rcond=None)[0]).reshape(errors.shape[1:])
 
 
 def infer(simulate: Simulator, size: int, rounds: int, draws: int, seed: int) -> Posterior:
@@ -60,7 +72,7 @@ def _learn_posterior(parameters: np.ndarray, data: np.ndarray, seed: int) -> tup
     tamed = np.arcsinh(data / (3 * np.median(np.abs(data), axis=0) + 1e-12)) * np.median(np.abs(data), axis=0)
     # The embedding: the data's principal components.
     left, strengths, right = np.linalg.svd(tamed - tamed.mean(0), full_matrices=False)
-    kept = min(2 * size, int((strengths > 1e-9 * strengths[0]).sum()))
+    kept = min(4 * size, int((strengths > 1e-9 * strengths[0]).sum()))
     embedded = np.vstack([left[:, :kept], -tamed.mean(0) @ right[:kept].T / strengths[:kept]]) * np.sqrt(count)
 
     # A linear estimate first. The network learns what that leaves, and how sure to be.

@@ -13,6 +13,7 @@ from simreal.randomization.table import REPLACES
 from simreal.sim.actuators import STRENGTH
 
 _WIDTH = 2.5  # standard deviations each way
+_SHARE_OF_PRIOR = 0.5
 _LEAST_DELAY_STD = 0.002  # a real loop jitters, and training rounds a delay to whole steps
 _WEAKEST_CORRELATION = 0.01
 
@@ -60,7 +61,7 @@ def table_rows(unknowns: Unknowns, posterior: Posterior, margin: float, has_unfi
     extra = margin * np.maximum(np.abs(mean), 0.3 * unknowns.spread)
     quantities = [each.parameter.entry.quantity for each in unknowns.each]
     extra = np.maximum(extra, np.equal(quantities, "action_delay") * _LEAST_DELAY_STD)
-    covariance = posterior.covariance * np.outer(unknowns.spread, unknowns.spread) + np.diag(extra**2)
+    covariance = _drawable(unknowns, posterior) * np.outer(unknowns.spread, unknowns.spread) + np.diag(extra**2)
     std = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(std, std)
     kept_for_the_base = ("mass", "com", "inertia") if has_unfitted_base else ()
@@ -74,6 +75,18 @@ def table_rows(unknowns: Unknowns, posterior: Posterior, margin: float, has_unfi
             row["correlation"] = ties
         rows[each.name] = row
     return rows
+
+
+def _drawable(unknowns: Unknowns, posterior: Posterior) -> np.ndarray:
+    """The covariance, narrowed until draws from it still move like the robot.
+
+    Parameters that trade with each other lie on a ridge. It curves, so a long straight step along it leaves it. And a draw
+    that is cut off at a bound leaves it too, because its partners have moved for the whole step.
+    """
+    precision = np.linalg.inv(posterior.covariance) + (1 / _SHARE_OF_PRIOR**2 - 1) * np.eye(len(unknowns))
+    room = np.minimum(posterior.mean - unknowns.low, unknowns.high - posterior.mean) / _WIDTH
+    allowed = np.maximum(room**2, 1 / precision.diagonal())
+    return np.linalg.inv(precision + np.diag((1 / allowed - 1 / np.linalg.inv(precision).diagonal()).clip(0)))
 
 
 def _short(value: float) -> float:

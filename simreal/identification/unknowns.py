@@ -1,5 +1,6 @@
 """What is fitted. Each unknown is an entry of a randomization table, so a fit means in training what it meant here."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -11,6 +12,7 @@ from simreal.errors import SimrealError
 from simreal.identification.windows import Windows
 from simreal.randomization.parameters import Fields, Parameter, fields_at
 from simreal.randomization.table import MAX_ENTRIES, Entry
+from simreal.sim.actuators import slewed_targets
 from simreal.sim.model import names
 
 Fittable = Literal["mass", "com", "inertia", "damping", "dry_friction", "armature", "motor_strength", "action_delay"]
@@ -81,16 +83,12 @@ class Unknowns:
         model, speed = self.model, windows.speed.clip(0.05)
         inertia = model.dof_M0[model.jnt_dofadr[joints]]
         travel = windows.position.std(1).mean(0).clip(0.01)
-        data, loads = mujoco.MjData(model), []
-        for pose in windows.start[:, 0]:
-            data.qpos[model.jnt_qposadr[joints]] = pose
-            mujoco.mj_forward(model, data)
-            loads.append(data.qfrc_bias[model.jnt_dofadr[joints]])
-        torque = inertia * speed**2 / travel + np.sqrt(np.square(loads).mean(0))
+        # What drives a joint bounds what can resist it. One that is only swung along has a good bearing.
+        torque = np.maximum(0.3 * _motor_torques(model, joints, windows), 0.02 * inertia * speed**2 / travel)
         for place, joint in enumerate(joints):
             name, tree = names(model, "joint")[joint], self.joint_tree[place]
-            self._add("damping", name, tree, share=0.7, spread=0.15 * torque[place] / speed[place])
-            self._add("dry_friction", name, tree, share=0.7, spread=0.15 * torque[place])
+            self._add("damping", name, tree, share=0.7, spread=torque[place] / speed[place])
+            self._add("dry_friction", name, tree, share=0.7, spread=torque[place])
             self._add("armature", name, tree, share=0.7, spread=0.15 * inertia[place])
 
     def _add(
@@ -120,7 +118,7 @@ class Unknowns:
     def values(self, points: np.ndarray) -> np.ndarray:
         """In SI units, and physical."""
         low, high = np.transpose([each.bounds for each in self.each])
-        return (self.nominal + self.spread * points).clip(low, high)
+        return (self.nominal + self.spread * points.round(9)).clip(low, high)
 
     def fields(self, points: np.ndarray, model: mujoco.MjModel | None = None) -> Fields:
         """The fields at each of [count, unknowns] points: of the fitted model, or of one with the same names."""
@@ -128,3 +126,18 @@ class Unknowns:
         if model:
             parameters = [Parameter(each.name, each.entry, model, []) for each in parameters]
         return fields_at(parameters, self.values(points))
+
+
+def _motor_torques(model: mujoco.MjModel, joints: list[int], windows: Windows) -> np.ndarray:
+    """At each joint, by the model as it is: the root mean square over the windows' starts."""
+    model = copy.copy(model)
+    model.actuator_delay[:] = 0
+    data, dofs, torques = mujoco.MjData(model), model.jnt_dofadr[joints], []
+    states, controls = slewed_targets(model)
+    for window, began, start in zip(windows.each, windows.began, windows.start, strict=True):
+        data.qpos[model.jnt_qposadr[joints]], data.qvel[dofs] = start
+        data.ctrl[:] = [np.interp(began, *series) for series in window.recording.commands]
+        data.act[states] = data.ctrl[controls]
+        mujoco.mj_forward(model, data)
+        torques.append(data.qfrc_actuator[dofs])
+    return np.sqrt(np.square(torques).mean(0))

@@ -9,6 +9,7 @@ from simreal.runtime.faults import Fault
 from simreal.runtime.wiring import Wiring
 
 _TRAVEL = 0.01  # rad or m: more than a count of any usable encoder
+_REST = 0.05  # a speed that a joint at rest may report: CAN's codes have none for zero
 _TARGET_CHANGE, _EFFORT_CHANGE = 0.1, 0.25  # rad or m; of max_effort
 _RESPONSE_SECONDS = 0.15
 
@@ -34,7 +35,9 @@ class FrozenWatch:
         now = np.array([state.position, state.velocity, state.velocity if state.load is None else state.load])
         is_same, self.last = now == self.last, now
         self.repeats = (self.repeats + 1) * is_same[:2].all(0)
-        is_false = (self.repeats >= self.periods) & (np.abs(state.velocity) * self.repeats * self.dt > _TRAVEL)
+        is_false = (self.repeats >= self.periods) & (
+            (np.abs(state.velocity) - _REST) * self.repeats * self.dt > _TRAVEL
+        )
         if is_false.any():
             raise Fault(f"the state of {self.joints[is_false.argmax()]} is frozen")
 

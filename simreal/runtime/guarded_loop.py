@@ -5,6 +5,7 @@ import math
 import signal
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -122,7 +123,9 @@ class GuardedLoop:
         given = self.orders.supply(elapsed + self.dt / 2, readings)
         thought = self.thinker.submit(lambda: self.policy.step(readings | given))
         try:
-            output = thought.result(self.robot.patience)
+            # In two waits: if this whole process was held up during the first, the policy has not had its turn.
+            wait([thought], self.robot.patience - self.dt / 2)
+            output = thought.result(self.dt / 2)
         except TimeoutError:
             raise Fault(f"the policy gave no output within {1000 * self.robot.patience:.0f} ms") from None
         except SimrealError as error:

@@ -115,7 +115,7 @@ def _find_home(anatomy: Anatomy, tool: Tool, joints: list[int], shoulder: np.nda
             costs[index] + 0.1 * len(overlaps[index] - always) - 0.05 * anatomy.data.xanchor[joints, 2].mean() / reach
         )
 
-    return anatomy.pose(poses[min(range(_STARTS), key=badness)].round(2))
+    return anatomy.pose(poses[min(range(_STARTS), key=badness)].round(2) + 0.0)
 
 
 def _reachable_box(

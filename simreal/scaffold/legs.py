@@ -98,7 +98,7 @@ def find_stance(anatomy: Anatomy, legs: list[Leg], images: Images) -> np.ndarray
         if (images.joint[leg.joints] >= 0).all() and leg.joints[0] != images.joint[leg.joints[0]]:
             stance[images.joint[leg.joints]] = (images.sign * stance)[leg.joints]
             placed.add(images.joint[leg.joints[0]])
-    return anatomy.pose(stance.clip(anatomy.low, anatomy.high))
+    return anatomy.pose(stance.clip(anatomy.low, anatomy.high) + 0.0)
 
 
 def _stand(anatomy: Anatomy, leg: Leg) -> np.ndarray:

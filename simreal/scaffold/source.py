@@ -1,5 +1,6 @@
 """Finding and opening a robot: a URDF, an MJCF file, or a name in MuJoCo Menagerie."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +29,7 @@ def open_robot(robot: str, scratch: Path, notes: list[str]) -> Source:
     if path.is_dir():
         raise SimrealError(f"robot={robot} is a folder. Name the URDF or MJCF file in it.")
     text = read_text(path, MAX_BYTES, "a robot's file")
-    if "<xacro:" in text:
+    if "<xacro:" in re.sub(r"<!--.*?(-->|$)", "", text, flags=re.DOTALL):
         raise SimrealError(f"{path} is a xacro file. Expand it first: xacro {path} > robot.urdf")
     name = path.stem.partition(".")[0] if is_file else robot
     if "<robot" not in text or "<worldbody" in text:

@@ -39,8 +39,7 @@ def declare_mirror(anatomy: Anatomy, images: Images, home: np.ndarray) -> dict[s
     if not (np.isin(images.joint[driven], driven).all() and is_symmetric):
         return None
     swap = {names[joint]: names[images.joint[joint]] for joint in driven if joint < images.joint[joint]}
-    if any(
-        side in names[joint] for joint in driven if images.joint[joint] == joint for side in (*swap, *swap.values())
-    ):
-        return None  # a name inside another would be swapped there too
+    sides = [*swap, *swap.values()]
+    central = [names[joint] for joint in driven if images.joint[joint] == joint]
+    swap |= {name: name for name in central if any(side in name for side in sides)}  # or that part would be swapped
     return {"swap": swap, "negate": [glob.escape(names[joint]) for joint in driven if images.sign[joint] < 0]}

@@ -100,6 +100,9 @@ class Urdf:
             for member in cluster:
                 cluster += fixed_to[member]
             if any(self._mass(member) for member in cluster):
+                # MuJoCo would weigh a link that has no inertial by its shape. In a URDF it weighs nothing.
+                for link in (self.links[member] for member in cluster if self.links[member].find("inertial") is None):
+                    _write_inertial(SubElement(link, "inertial"), 0.0, np.zeros((3, 3)))
                 continue
             link = self.links[name]
             for empty in link.findall("inertial"):

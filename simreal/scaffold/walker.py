@@ -36,8 +36,11 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, notes: list[str]) -> 
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
     foot_names = [_add_foot(anatomy, leg) for leg in legs]
-    size, load = length / _TUNED_LENGTH, anatomy.model.body(base.name).subtreemass[0] * GRAVITY * length / len(legs)
-    servos = fit_servos(anatomy, _guess_servos(anatomy, load, size, notes), home, notes)
+    size, load = (
+        length / _TUNED_LENGTH,
+        anatomy.model.body(base.name).subtreemass[0] * GRAVITY * length / min(len(legs), 4),
+    )
+    servos = fit_servos(anatomy, _guess_servos(anatomy, legs, load, size, notes), home, notes)
     base.add_freejoint(name=(free := "base" if "base" not in anatomy.joints else "floating_base"))
     base.pos[2] = round(height, 3)
     _add_imu(spec, base)
@@ -46,8 +49,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, notes: list[str]) -> 
     notes.append(f"Let '{base.name}' float over a floor, with an IMU at its origin. In training only the feet collide.")
     start = np.array([0, 0, round(height + 0.01 * length, 3), 1, 0, 0, 0, *home])
     add_home(spec, start)
-    for first, second in sorted(set.union(*touching_pairs(spec, _near(start)))):
-        spec.add_exclude(bodyname1=first, bodyname2=second)
+    _exclude_overlaps(spec, start, notes)
 
     mirror = declare_mirror(anatomy, images, home)
     if not mirror:
@@ -83,10 +85,11 @@ def _base(anatomy: Anatomy) -> mujoco.MjsBody:
     return base
 
 
-def _guess_servos(anatomy: Anatomy, load: float, size: float, notes: list[str]) -> Servos:
+def _guess_servos(anatomy: Anatomy, legs: list[Leg], load: float, size: float, notes: list[str]) -> Servos:
     """Stiff enough to carry its weight at a tenth of a radian, and with room to move before the effort runs out."""
     effort = effort_limits(anatomy, np.full(len(anatomy.joints), 2 * load), notes)
-    kp = np.minimum(2.5 * load, 1.5 * effort)
+    bears_weight = np.isin(np.arange(len(effort)), [joint for leg in legs for joint in leg.joints])
+    kp = (1.5 * effort).clip(2 * load * bears_weight, 2.5 * load)
     return Servos(kp, 0.017 * size**0.5 * kp, effort, 0.013**2 * kp)
 
 
@@ -119,9 +122,13 @@ def _add_imu(spec: mujoco.MjSpec, base: mujoco.MjsBody) -> None:
         spec.add_sensor(name=f"base_imu_{name}", type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="base_imu")
 
 
-def _near(start: np.ndarray) -> list[np.ndarray]:
-    rng = np.random.default_rng(0)
-    return [start + np.pad(rng.uniform(-0.1, 0.1, len(start) - 7), (7, 0)) * bool(index) for index in range(20)]
+def _exclude_overlaps(spec: mujoco.MjSpec, start: np.ndarray, notes: list[str]) -> None:
+    """A mesh collides as its convex hull, which often swallows a neighbour."""
+    nudges = np.pad(np.random.default_rng(0).uniform(-0.1, 0.1, (20, len(start) - 7)), ((1, 0), (7, 0)))
+    if pairs := sorted(set.union(*touching_pairs(spec, [*(start + nudges)]))):
+        for first, second in pairs:
+            spec.add_exclude(bodyname1=first, bodyname2=second)
+        notes.append(f"Let links that overlap as it stands pass through each other: {listed(map('/'.join, pairs))}.")
 
 
 def _settled_height(spec: mujoco.MjSpec, notes: list[str]) -> float | None:

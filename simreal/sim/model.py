@@ -102,12 +102,11 @@ def on_a_stand(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     spec = spec.copy()
     model = spec.compile()
     is_kept = np.ones(model.nq, bool)
-    for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
-        is_kept[model.jnt_qposadr[joint.id] + np.arange(7)] = False
-    for key, pose in zip(spec.keys, model.key_qpos, strict=True):
-        key.qpos, key.qvel = pose[is_kept], []
-    for joint in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
-        spec.delete(joint)
+    is_kept[model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE, None] + np.arange(7)] = False
+    for element in (*spec.keys, *(joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE)):
+        spec.delete(element)
+    for key in map(model.key, range(model.nkey)):
+        spec.add_key(name=key.name, qpos=key.qpos[is_kept], ctrl=key.ctrl)
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
     return spec
 

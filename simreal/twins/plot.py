@@ -46,7 +46,7 @@ def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: 
     if goal.tool:
         panels[0].clear()
         for episode in episodes:
-            panels[0].semilogy(episode["time"], 100 * distance_from_target(episode), linewidth=0.8)
+            panels[0].semilogy(episode["time"], (100 * distance_from_target(episode)).clip(1e-3), linewidth=0.8)
         panels[0].set(title="distance from the target", xlabel="s", ylabel="cm")
         panels[0].axhline(100 * goal.reach_tolerance, color="green", alpha=0.4)
     if goal.upright:
