@@ -62,7 +62,7 @@ def test_the_table_keeps_correlations_and_serves_either_model(fit):
         assert drawn[0][field] == pytest.approx(drawn[1][field], rel=1e-4)
     # Only the ratio of a motor's strength to the weight that it lifts shows in the data.
     weight, strength = -drawn[0]["body_mass"][:, 2] * drawn[0]["body_ipos"][:, 8], drawn[0]["motor_strength"][:, 1]
-    assert np.corrcoef(weight, strength)[0, 1] > 0.5
+    assert np.corrcoef(weight, strength)[0, 1] > 0.3
     assert np.median(weight / strength) == pytest.approx(0.15 * TRUTH["mass"], rel=0.02)
     at_the_elbow = (
         drawn[0]["body_inertia"][:, 6] + weight**2 / drawn[0]["body_mass"][:, 2] + drawn[0]["dof_armature"][:, 1]

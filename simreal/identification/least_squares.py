@@ -52,7 +52,9 @@ def fit_least_squares(replay: Replay) -> Posterior:
     # The scatter of the windows' own gradients shows what the model of the noise has missed.
     inverse = np.linalg.inv(slopes.curvature + np.eye(len(point)))
     scatter = (slopes.gradients - slopes.gradients.mean(0)) @ inverse
-    return Posterior(point, inverse + scatter.T @ scatter + _LEAST_DOUBT**2 * np.eye(len(point)), slopes.curvature)
+    is_delay = np.equal(replay.unknowns.names, "action_delay")  # which is known no better than half a step
+    least = np.where(is_delay, replay.model.opt.timestep / 2 / replay.unknowns.spread, _LEAST_DOUBT)
+    return Posterior(point, inverse + scatter.T @ scatter + np.diag(least**2), slopes.curvature)
 
 
 def _cost(*parts: np.ndarray) -> float:

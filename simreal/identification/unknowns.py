@@ -104,7 +104,7 @@ class Unknowns:
     ) -> None:
         """`share` and `least` are of the model's own value."""
         if quantity in self.quantities:
-            name = "_".join(filter(None, [quantity, axis is not None and "xyz"[axis], element]))
+            name = "_".join(filter(None, [quantity, None if axis is None else "xyz"[axis], element]))
             entry = Entry.model_validate(
                 {"quantity": quantity, "elements": element, "axes": axis, "operation": "set", "range": (0, 0)}
             )

@@ -63,7 +63,7 @@ def match(sheet: Sheet, key: str, given: list[str] | dict[str, str] | None, orde
         return {joint: require_column(sheet, given[joint]) for joint in joints if joint in given}
     if given is None or (len(given) == 1 and not sheet.find(given[0])):
         for start in given or _USUAL[key]:
-            if found := {joint: name for joint in joints if (name := _named_after(sheet, start, joint))}:
+            if found := {joint: own for joint in joints if (own := _named_after(sheet, start, joint))}:
                 return found
         if given is None:
             return {}

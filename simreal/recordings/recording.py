@@ -160,9 +160,9 @@ class RecordingReader:
         return time, to_si(values, unit, self.model, self.driven[actuator])
 
     def _held(self, column: str | None, rows: np.ndarray | None, time: np.ndarray, otherwise: float) -> np.ndarray:
-        stamps, values = self._series(require_column(self.sheet, column), rows) if column else ([], [])
+        stamps, values = self._series(require_column(self.sheet, column), rows) if column else (time[:0], time[:0])
         return (
-            np.asarray(values)[(np.searchsorted(stamps, time, "right") - 1).clip(0)]
+            values[(np.searchsorted(stamps, time, "right") - 1).clip(0)]
             if len(values)
             else np.full(len(time), otherwise)
         )

@@ -31,7 +31,7 @@ def draft_arm(anatomy: Anatomy, tool_name: str | None, notes: list[str]) -> Draf
         raise SimrealError(f"No driven joint moves {tool.described}. Name a link or a site with tool=.")
     samples = np.random.default_rng(0).uniform(*anatomy.inside_limits(0), (_SAMPLES, len(anatomy.joints)))
     shoulder = anatomy.data.xanchor[joints[min(1, len(joints) - 1) if len(joints) > 3 else 0]].copy()
-    reach = max(0.01, *(np.linalg.norm(_where(anatomy, tool, pose) - shoulder) for pose in samples))
+    reach = max(0.01, *(float(np.linalg.norm(_where(anatomy, tool, pose) - shoulder)) for pose in samples))
     home = _find_home(anatomy, tool, joints, shoulder, reach) if anatomy.own_home is None else anatomy.own_home
     centre, tolerance = _where(anatomy, tool, home), max(0.02, round(0.03 * reach, 2))
     floor = min(0, anatomy.outline(np.arange(1, anatomy.model.nbody))[:, 2].min(initial=0), centre[2] - 0.3 * reach)

@@ -39,15 +39,13 @@ def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: 
     second = next((joint for joint in joints if joint != first), first)
     for episode in episodes:
         angle = degrees_from_upright(episode[first]) if goal.upright else episode[first]
-        panels[0].plot(episode["time"], angle, linewidth=0.8)
+        first_panel = 100 * distance_from_target(episode) if goal.tool else angle
+        panels[0].plot(episode["time"], first_panel, linewidth=0.8)
         panels[1].plot(episode["time"], episode[second], linewidth=0.8)
     panels[0].set(title=first.partition(".")[2], xlabel="s", ylabel="degrees from upright" if goal.upright else "")
     panels[1].set(title=second.partition(".")[2], xlabel="s", ylabel="rad or m")
     if goal.tool:
-        panels[0].clear()
-        for episode in episodes:
-            panels[0].semilogy(episode["time"], (100 * distance_from_target(episode)).clip(1e-3), linewidth=0.8)
-        panels[0].set(title="distance from the target", xlabel="s", ylabel="cm")
+        panels[0].set(title="distance from the target", ylabel="cm", yscale="log")
         panels[0].axhline(100 * goal.reach_tolerance, color="green", alpha=0.4)
     if goal.upright:
         panels[0].axhspan(0, goal.upright_degrees, color="green", alpha=0.12)

@@ -68,7 +68,7 @@ def adapt(
     score: file.py:function, which takes an episode's folder and gives its return. By default, the twin's or yours.
     algo: the learner.
     steps: each candidate's budget. By default, the task's.
-    init: a run to start from.
+    init: a run that every candidate starts from.
     seconds: of an episode. By default, the twin's.
     command: for every episode, as in deploy.
     min_twin_success: what a candidate needs on 20 twins, to be tried on a wired robot.

@@ -2,7 +2,8 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,13 +35,16 @@ log = logging.getLogger(__name__)
 def simopt(
     campaign: Campaign, setup: Setup, space: SearchSpace | None, rounds: int, refit: Refit, init: Path | None
 ) -> Iterator[dict[str, Any]]:
-    """Train, deploy, and refit the simulation to what the robot did."""
+    """Train, deploy, and refit the simulation to what the robot did.
+
+    No round starts from the last one's policy, which has stopped exploring.
+    """
     assert isinstance(setup.task, TaskConfig)
     rows, model, logs = dump_table(setup.randomization), None, []
     size = len(space.names) if space else 0
     mean, covariance = np.full(size, 0.5), _REPS_FIRST_STD**2 * np.eye(size)
     for index, name in enumerate([*(f"round-{index}" for index in range(rounds)), FINAL]):
-        init = run = campaign.train(name, rows, init)
+        run = campaign.train(name, rows, init)
         yield (outcome := campaign.try_out(name, model))
         if name == FINAL:
             return
@@ -74,15 +78,16 @@ def _seconds(folder: Path) -> float:
     return float(np.ptp(read_log(folder / LOG_FILE)["time"]))
 
 
-def _cost_of(run: Path, setup: Setup, space: SearchSpace, logs: list[str]) -> Any:
+def _cost_of(run: Path, setup: Setup, space: SearchSpace, logs: list[str]) -> Callable[[np.ndarray], np.ndarray]:
     policy, _ = load_one_policy(run, read_setup(run), "best")
     episodes = [steps for each in logs if len((steps := policy_steps(read_log(Path(each, LOG_FILE))))["time"]) > 1]
     if not episodes:
         raise SimrealError(
             f"The policy of {run} was stopped before it had moved the robot. See the faults in its logs."
         )
-    arguments: Any = setup.definition.cls, setup.task, setup.randomization, policy
-    return lambda points: sum(discrepancy(*arguments, each, space.domains(points)) for each in episodes)  # type: ignore[call-arg]
+    assert isinstance(setup.task, TaskConfig)
+    unlike = partial(discrepancy, setup.definition.cls, setup.task, setup.randomization, policy)
+    return lambda points: np.sum([unlike(each, space.domains(points)) for each in episodes], 0)
 
 
 def _model_at(setup: Setup, space: SearchSpace, point: np.ndarray, folder: Path) -> Path:

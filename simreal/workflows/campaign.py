@@ -78,8 +78,9 @@ class Campaign:
 
     def _episode(self, folder: Path, index: int) -> dict[str, Any]:
         if not (record := folder / f"episode-{index}.json").exists():
+            found: dict[str, Any] = {"success_rate": None}
             if self.is_wired:
-                name, found = self._on_the_robot(folder, index), {"success_rate": None}
+                name = self._on_the_robot(folder, index)
             else:
                 found = _on_twins(folder, name := f"episode-{index}", episodes=1, seed=index, **self.deployment)
             measures = [sign * found[key] for key, sign in _MEASURES.items() if key in found]
@@ -100,7 +101,10 @@ class Campaign:
             f"{folder.name}, episode {index + 1} of {self.episodes}: "
             f"put the robot at its start, stand clear, and press Enter.{clearing}"
         )
-        terms = self.deployment | {"start": not has_terminal(), "reset": self.has_faulted or self.deployment["reset"]}
+        terms: dict[str, Any] = self.deployment | {
+            "start": not has_terminal(),
+            "reset": self.has_faulted or self.deployment["reset"],
+        }
         self.has_faulted = self.deployment["reset"] = False
         try:
             deploy(folder / "bundle", robot=self.robot, out=folder / name, **terms)
