@@ -35,7 +35,13 @@ def add_floor(spec: mujoco.MjSpec, height: float) -> None:
 def add_view(spec: mujoco.MjSpec, centre: np.ndarray, extent: float) -> None:
     spec.stat.center, spec.stat.extent = centre.round(2), round(extent, 2)
     spec.visual.global_.azimuth, spec.visual.global_.elevation = 120, -18
-    spec.visual.headlight.ambient = [0.4] * 3
+    spec.visual.headlight.ambient = [0.45] * 3
+    if not spec.lights:
+        sun = {"pos": [0, 0, 4 * extent], "dir": [0.2, 0.2, -1], "diffuse": [0.4] * 3}
+        spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, castshadow=False, **sun)
+    for geom in spec.geoms:
+        if not geom.material and (geom.rgba[:3] == 0.5).all():  # MuJoCo's grey is lost against a floor
+            geom.rgba = [0.25, 0.5, 0.85, 1]
     if all(texture.type != mujoco.mjtTexture.mjTEXTURE_SKYBOX for texture in spec.textures):
         sky = {"builtin": mujoco.mjtBuiltin.mjBUILTIN_GRADIENT, "rgb1": [0.95, 0.96, 0.98], "rgb2": [0.7, 0.75, 0.82]}
         spec.add_texture(type=mujoco.mjtTexture.mjTEXTURE_SKYBOX, width=32, height=32, **sky)

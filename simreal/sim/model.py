@@ -57,7 +57,7 @@ def model_files(path: Path) -> set[Path]:
 def copy_model(path: Path, folder: Path) -> Path:
     """Copy a model with its includes, meshes and textures, and return the path of the copy.
 
-    The files themselves are copied because MuJoCo's XML writer rounds numbers, and its binary format
+    The files themselves are copied because MuJoCo's XML writer drops comments, and its binary format
     belongs to one version of MuJoCo.
     """
     main, files = _normalized(path), model_files(path)

@@ -53,7 +53,7 @@ class TaskDefinition:
             log.warning("task=%s is the preset of that name. For the folder here, write task=./%s.", name, name)
         if name not in presets.available("task") and path.exists():
             if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
-                raise SimrealError(f"task={name} is not a task. Name a folder with a {TASK_FILE}; see docs/tasks.md.")
+                raise SimrealError(f"task={name} is not a task. Make one of a robot's file with `simreal new`.")
             path = path / TASK_FILE if path.is_dir() else path
             if not path.is_file():
                 raise SimrealError(f"task={name} is a folder without a {TASK_FILE}. See docs/tasks.md for one.")
