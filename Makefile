@@ -27,6 +27,7 @@ benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/samplers.py
 	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/identification.py
+	$(BIN)/python benchmarks/off_policy.py
 
 # For the ROS driver's tests, which are skipped without it. These wheels are not ROS's own, so they are kept apart.
 ros: .venv-ros/.installed

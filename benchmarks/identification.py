@@ -119,7 +119,7 @@ def xl330(third, data, scratch):
 
 
 def coverage(task, file, trials, method, scratch):
-    """Each twin's masses, motors, damping, friction and armature are 10 to 30 % off, and it has a latency of its own."""
+    """Each twin's masses, motors, damping, friction and armature are 10 to 30 % off, and its latency is its own."""
     spec, inside, pinned, shrunk = load_spec(model_path(file, Path())), [], [], []
     for trial in range(trials):
         twin = {"individual": trial, "off_nominal": (0.1, 0.3), "latency": 0.004 + 0.001 * (trial % 13)}

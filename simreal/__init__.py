@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from simreal.workflows.calibrate import calibrate
     from simreal.workflows.catalog import catalog
     from simreal.workflows.check import check
+    from simreal.workflows.collect import collect
     from simreal.workflows.compare import compare
     from simreal.workflows.demo import demo
     from simreal.workflows.deploy import deploy
@@ -55,6 +56,7 @@ __all__ = [
     "calibrate",
     "catalog",
     "check",
+    "collect",
     "compare",
     "compute_action_statistics",
     "demo",

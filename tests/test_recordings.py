@@ -89,7 +89,7 @@ def test_a_bag_whose_stamps_have_another_clock(storage):
 
 def test_a_lerobot_dataset_in_degrees_with_two_episodes():
     table, vector = np.vstack([rows(), rows()]), {"dtype": "float32", "shape": [2], "names": ["a.pos", "b.pos"]}
-    features = dict.fromkeys(("timestamp", "episode_index"), {"dtype": "float32", "shape": [1], "names": None})
+    features = {name: {"dtype": "float32", "shape": [1], "names": None} for name in ("timestamp", "episode_index")}
     features |= {
         "action": vector,
         "observation.state": vector,
@@ -104,7 +104,7 @@ def test_a_lerobot_dataset_in_degrees_with_two_episodes():
     first, second = read("set", {}, joint_pos="deg")
     assert_is_the_log([first], has_velocity=False)
     assert_is_the_log([second], has_velocity=False)
-    with pytest.raises(SimrealError, match="units.joint_pos=deg"):
+    with pytest.raises(SimrealError, match="joint_pos=deg"):
         simreal.identify(guess(), logs=["set"])
 
 

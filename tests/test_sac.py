@@ -40,17 +40,30 @@ def test_a_three_step_target_stops_at_an_end_and_bootstraps_at_a_time_limit(term
     assert ((window.reward + 8 * window.discount).item(), window.last.item()) == (target, last)
 
 
-@given(st.integers(1, 5), st.integers(1, 4))
-def test_replay_holds_each_step_once_and_none_spans_two_episodes(n_step, horizon):
-    learner, collector = learner_on(toy("Counting"), 2, "sac", hidden=[], n_step=n_step, gamma=1, warmup_steps=999)
+@given(st.integers(1, 5), st.integers(1, 12), st.sampled_from([5, 33, 999]))
+def test_replay_holds_each_step_once_and_none_spans_two_episodes(n_step, horizon, size):
+    settings = {"hidden": [], "n_step": n_step, "gamma": 1, "warmup_steps": 999, "replay_size": size, "batch_size": 1}
+    learner, collector = learner_on(toy("Counting"), 2, "sac", **settings)
     for _ in range(12):
         learner.observe(collector.collect(learner.act, horizon)[0])
-    assert len(learner.replay) == 2 * (12 * horizon - n_step + 1)
-    episode, time, _, reward, discount, next_episode, next_time = learner.replay.table[: len(learner.replay)].T
+    assert len(learner.replay) == min(size, 2 * (12 * horizon - n_step + 1))
+    rows = learner.replay.take(torch.arange(len(learner.replay)))
+    episode, time, _, reward, discount, next_episode, next_time = torch.cat(list(rows.values()), 1).T
     truly_ends = episode % 2 == 0
     assert torch.equal(episode, next_episode) and torch.equal(reward, next_time - time)
     assert torch.equal(next_time, (time + n_step).minimum(torch.where(truly_ends, 3, 5)))
     assert torch.equal(discount == 0, truly_ends & (next_time == 3))
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_no_row_links_across_a_reset_of_all_worlds(n_step):
+    learner, collector = learner_on(toy("Counting"), 2, "sac", hidden=[], n_step=n_step, warmup_steps=999)
+    for _ in range(3):
+        learner.observe(collector.collect(learner.act, 7)[0])
+        collector.load_state_dict(collector.state_dict())
+        learner.forget_episodes()
+    rows = learner.replay.take(torch.arange(len(learner.replay)))
+    assert torch.equal(rows["state"][:, 0], rows["next_state"][:, 0])
 
 
 def test_a_full_replay_keeps_the_newest_rows_in_the_same_table():

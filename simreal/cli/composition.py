@@ -55,7 +55,14 @@ _PATHS = (
     "algo.skills",
     "objective.randomization",
 )
-_LISTS = ("runs", "logs", "held_out", "feet", *(f"columns.{key}" for key in ("joint_pos", "joint_vel", "command")))
+_LISTS = (
+    "runs",
+    "algo.data",
+    "logs",
+    "held_out",
+    "feet",
+    *(f"columns.{key}" for key in ("joint_pos", "joint_vel", "command")),
+)
 _FLAGS = ("--help", "--cfg", "--multirun", "--config-dir")
 
 

@@ -38,6 +38,8 @@ def show(verb: str, result: Any) -> None:
             _show_evaluation(result)
         case "play" if result is not None:
             print(f"The video is {result}")
+        case "collect":
+            print(f"{_scores(result)}\nThe dataset is in {result['out']}")
         case "sweep":
             _show_sweep(result)
         case "compare":

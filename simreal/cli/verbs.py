@@ -19,6 +19,7 @@ VERBS = {
     "train": Verb("train", "task=NAME | resume=RUN", "Train a policy"),
     "eval": Verb("evaluate", "run=RUN", "Score a run's policy"),
     "play": Verb("play", "run=RUN [video=FILE]", "Watch a run's policy, or record it"),
+    "collect": Verb("collect", "run=RUN", "Record a run's policy as a dataset"),
     "sweep": Verb("sweep", "run=RUN | bundle=DIR", "Find where a policy fails"),
     "compare": Verb("compare", "runs=DIR", "Score runs side by side, over seeds"),
     "export": Verb("export", "run=RUN", "Write a run's controller as ONNX, C and TorchScript"),

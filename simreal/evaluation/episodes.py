@@ -10,7 +10,7 @@ from torch import Tensor
 
 from simreal.evaluation.intervals import student_interval
 from simreal.interface.actor import Actor, remembering, remembering_nothing
-from simreal.interface.environment import Environment
+from simreal.interface.environment import Environment, Outcome
 from simreal.interface.observer import Tensors
 from simreal.threads import torch_threads
 
@@ -28,6 +28,7 @@ def run_episodes(
     watch: Callable[[], Any] = lambda: None,
     start: Tensors | None = None,
     running: Tensor | None = None,
+    on_step: Callable[[Outcome], Any] = lambda _: None,
 ) -> Tensors:
     """One episode per world, so that short episodes are not counted more often. `watch` is called at each state.
 
@@ -42,6 +43,7 @@ def run_episodes(
             action, memory = policy(view)
             outcome = environment.step(environment.interface.outputs.clip(action))
             watch()
+            on_step(outcome)
             scores["return"] += outcome.reward.where(running, 0)
             scores["length"] += running
             view = remembering(outcome.view, memory)

@@ -1,4 +1,4 @@
-"""Replay: n-step transitions in one preallocated table."""
+"""The stretches that n-step backups sum over, and a plain ring of rows."""
 
 from typing import Any, NamedTuple
 
@@ -66,7 +66,10 @@ class Replay:
         self.added += len(rows)
 
     def sample(self, size: int, generator: torch.Generator) -> Tensors:
-        rows = self.table.index_select(0, torch.randint(len(self), (size,), generator=generator).to(self.device))
+        return self.take(torch.randint(len(self), (size,), generator=generator).to(self.device))
+
+    def take(self, slots: Tensor) -> Tensors:
+        rows = self.table.index_select(0, slots)
         return dict(zip(self.widths, rows.split(list(self.widths.values()), 1), strict=True))
 
     def state_dict(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _FORMULAS = {
     "Sin": "sinf({0})",
     "Cos": "cosf({0})",
 }
-OPERATORS = {*_MOVES, *_FORMULAS, "Clip", "ArgMax", "Gemm", "MatMul"}
+OPERATORS = {*_MOVES, *_FORMULAS, "Clip", "ArgMax", "Softmax", "Gemm", "MatMul"}
 _SPARSE = 0.15  # a matrix with no larger a share of nonzeros is stored as a list of them
 
 
@@ -113,6 +113,8 @@ class _Compiler:
             return [self._map("{0} > {1} ? {1} : {0}", [clipped, high]) if high else clipped]
         if kind == "ArgMax" and sources[0].size == sources[0].shape[options.get("axis", 0)]:
             return [self._argmax(sources[0], options.get("keepdims", 1))]
+        if kind == "Softmax" and options.get("axis", -1) in (-1, len(sources[0].shape) - 1):
+            return [self._softmax(sources[0])]
         if kind in _FORMULAS and len(sources) <= 2 and options.get("alpha", 1) == 1:
             return [self._map(_FORMULAS[kind], sources)]
         raise SimrealError(f"The policy uses {kind} in a way that cannot be written as C.")
@@ -192,6 +194,11 @@ class _Compiler:
         self.steps.append(
             ([target, source], lambda: f"{target.at(0)} = (float)largest(&{source.at(0)}, {source.size});")
         )
+        return target
+
+    def _softmax(self, source: Value) -> Value:
+        target, sizes = _fresh(source.shape), f"{source.size // source.shape[-1]}, {source.shape[-1]}"
+        self.steps.append(([target, source], lambda: f"softmax(&{target.at(0)}, &{source.at(0)}, {sizes});"))
         return target
 
     def finish(self) -> Program:

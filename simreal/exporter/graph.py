@@ -19,7 +19,7 @@ OPSET = 18
 OPERATORS = frozenset(
     {
         *("Add", "Sub", "Mul", "Min", "Max", "Clip", "Floor", "Equal", "Cast", "ArgMax"),
-        *("Gemm", "MatMul", "Elu", "Relu", "Tanh", "Sigmoid", "Sin", "Cos"),
+        *("Gemm", "MatMul", "Elu", "Relu", "Tanh", "Sigmoid", "Softmax", "Sin", "Cos"),
         *("Concat", "Slice", "Split", "Reshape", "Identity"),
     }
 )

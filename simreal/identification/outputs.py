@@ -80,8 +80,8 @@ def table_rows(unknowns: Unknowns, posterior: Posterior, margin: float, has_unfi
 def _drawable(unknowns: Unknowns, posterior: Posterior) -> np.ndarray:
     """The covariance, narrowed until draws from it still move like the robot.
 
-    Parameters that trade with each other lie on a ridge. It curves, so a long straight step along it leaves it. And a draw
-    that is cut off at a bound leaves it too, because its partners have moved for the whole step.
+    Parameters that trade with each other lie on a ridge. It curves, so a long straight step along it leaves it. And a
+    draw that is cut off at a bound leaves it too, because its partners have moved for the whole step.
     """
     precision = np.linalg.inv(posterior.covariance) + (1 / _SHARE_OF_PRIOR**2 - 1) * np.eye(len(unknowns))
     room = np.minimum(posterior.mean - unknowns.low, unknowns.high - posterior.mean) / _WIDTH

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
 from pydantic import AfterValidator, Field, PositiveInt
@@ -33,6 +33,16 @@ class LearnerConfig(Settings):
     def fewest_worlds(self) -> int:
         """It acts in multiples of this many worlds."""
         return 1
+
+
+class Appraisal(NamedTuple):
+    """For each world: the action that a critic's backups take, and its value, in units of the reward."""
+
+    action: Tensor
+    value: Tensor
+    bonus: Tensor
+    """What a backup adds to the value that it ends on, such as entropy."""
+    memory: Tensor
 
 
 class Learner(ABC):
@@ -90,6 +100,9 @@ class Learner(ABC):
         `progress` runs from 0 to 1 over the budget.
         """
 
+    def appraise(self, view: Tensors, generator: torch.Generator) -> Appraisal:
+        raise SimrealError("This run has no values of actions to check. Those of sac, td3, dqn, r2d1 and cql do.")
+
     def forget_episodes(self) -> None:
         """All worlds have been reset between two rollouts."""
         for rows in self.carried.values():
@@ -120,6 +133,8 @@ class Learner(ABC):
         """Take the networks that both learners have. So PPO can go on from a student, which has no critic."""
         owners = {key: key.partition(".")[0] for key in weights}
         shared = nn.ModuleDict({name: module for name, module in self.modules.items() if name in owners.values()})
+        if self.policy in self.modules.values() and self.policy not in shared.values():
+            raise KeyError("it has another kind of policy")
         shared.load_state_dict({key: weights[key] for key, owner in owners.items() if owner in shared})
 
 

@@ -15,14 +15,16 @@ def descend(
     max_grad_norm: float,
 ) -> Tensor:
     """One clipped step per batch. Returns the mean norm of the gradient before clipping."""
-    norms = []
-    for batch in batches:
-        gradients = gradients_of(loss(batch), optimizer)
-        # What clip_grad_norm_ does, without bookkeeping that outweighs the arithmetic on small networks.
-        norms.append(torch.stack(torch._foreach_norm(gradients)).norm())
-        torch._foreach_mul_(gradients, (max_grad_norm / norms[-1]).clamp(max=1))
-        step_with(gradients, optimizer)
-    return torch.stack(norms).mean()
+    return torch.stack([clipped_step(loss(batch), optimizer, max_grad_norm) for batch in batches]).mean()
+
+
+def clipped_step(loss: Tensor, optimizer: torch.optim.Optimizer, max_grad_norm: float) -> Tensor:
+    gradients = gradients_of(loss, optimizer)
+    # What clip_grad_norm_ does, without bookkeeping that outweighs the arithmetic on small networks.
+    norm = torch.stack(torch._foreach_norm(gradients)).norm()
+    torch._foreach_mul_(gradients, (max_grad_norm / norm).clamp(max=1))
+    step_with(gradients, optimizer)
+    return norm
 
 
 def as_rows(stacked: Iterable[Tensor]) -> Tensor:

@@ -16,7 +16,7 @@ from simreal.errors import SimrealError, unknown
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.base import Layers
-from simreal.learners.off_policy import OffPolicy, OffPolicyConfig
+from simreal.learners.off_policy import EntropyConfig, OffPolicy
 from simreal.learners.skill_file import load_skills
 from simreal.networks.exploration import choose
 from simreal.networks.hierarchy import HierarchyPolicy
@@ -25,7 +25,7 @@ from simreal.networks.temperature import Temperature
 from simreal.settings import Fraction
 
 
-class HierarchyConfig(OffPolicyConfig):
+class HierarchyConfig(EntropyConfig):
     skills: Path = Path("simreal:walker_skills.pt")
     """A run of `algo=skills`, or its skills.pt."""
     spaces: list[str] | None = Field(default=None, min_length=1)
@@ -81,24 +81,24 @@ class Hierarchy(OffPolicy):
     def __init__(self, config: HierarchyConfig, view: Tensors, observer: Observer, seed: int) -> None:
         skills = load_skills(config.skills, observer)
         super().__init__(config, view, observer, seed, ["observation"], 2 * len(skills.goals.features) + 1)
-        self.longest_window = config.n_step + config.interval - 1
+        self.look_ahead(config.n_step + config.interval - 1)
         spaces, newest_frame = offered_spaces(config, skills), observer.size - observer.frame_size
         self.space_names = [skills.goals.spaces[index] for index in spaces]
         body = torch.eye(observer.size)[:, [newest_frame + observer.labels.index(label) for label in skills.labels]]
         policy = HierarchyPolicy(
             skills, spaces, body, config.interval, config.hidden, config.activation, self.generator
         )
-        self.policy, self.actor_normalizer = self.keep("hierarchy", policy), policy.normalizer
+        self.policy = self.keep("hierarchy", policy)
         self.space_temperature = self.keep("space_temperature", Temperature(config.temperature))
         self.goal_temperature = self.keep("goal_temperature", Temperature(config.temperature, len(spaces)))
         actors = nn.ModuleList([policy.space_logits, policy.goal_output])
-        self.optimize(actors, self.space_temperature, self.goal_temperature)
+        self.optimize(actors, policy.normalizer, self.space_temperature, self.goal_temperature)
 
     def act(self, view: Tensors) -> Tensors:
         policy, inputs = self.policy, self.policy.normalizer(view["observation"])
         logits = policy.space_logits(inputs)
-        mask = policy.masks[choose(logits * (not self.warming_up), self.generator)]
-        goal = self.at_random(*mask.shape) if self.warming_up else self._draw_goal(inputs, mask, self.generator)[0]
+        mask = policy.masks[choose(logits * (not self.acts_at_random), self.generator)]
+        goal = self.at_random(*mask.shape) if self.acts_at_random else self._draw_goal(inputs, mask, self.generator)[0]
         decision = policy.in_force(view["memory"], mask, goal)
         decision = view["memory"].where(self._persists(view["memory"]), decision)
         action, memory = policy.pursue(view, decision)
@@ -150,7 +150,7 @@ class Hierarchy(OffPolicy):
     def next_value(self, state: Tensor, generator: torch.Generator) -> Tensor:
         return self.soft_value(state, 1, generator, target=True)[0]
 
-    def actor_loss(self, state: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensors]:
+    def actor_loss(self, state: Tensor, action: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         config, count = self.config, len(self.space_names)
         # As many evaluations of the critic as it makes to learn.
         state = state[: math.ceil(len(state) / min(count, config.space_draws))]

@@ -82,7 +82,7 @@ class Skills(SoftActorCritic):
         return self.policy.setter.space_of(state)[:, None] if self.config.temperature_per_space else None
 
     def act(self, view: Tensors) -> Tensors:
-        if self.warming_up:
+        if self.acts_at_random:
             return super().act(view)
         output = self.output(view["observation"])
         exploring = self.exploration.sample(output[self.probes :], self.generator)

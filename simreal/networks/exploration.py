@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal, TanhTransform, TransformedDistribution
 
 LOG_STD_RANGE = (-5.0, 2.0)
+_INSIDE = 0.995
 
 
 def normal_like(values: Tensor, generator: torch.Generator) -> Tensor:
@@ -69,6 +70,12 @@ class SquashedExploration(nn.Module):
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
         return self.draw(output, generator)[0]
 
+    def log_density(self, output: Tensor, action: Tensor) -> Tensor:
+        """[..., 1], of any action. One at a limit is taken as just inside."""
+        (mean, log_std), inside = self._gaussian(output), action.clamp(-_INSIDE, _INSIDE)
+        of_raw = -0.5 * ((inside.atanh() - mean) / log_std.exp()).square() - log_std - 0.5 * math.log(2 * math.pi)
+        return (of_raw - (-inside.square()).log1p()).sum(-1, keepdim=True)
+
     def draw(self, output: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """A sample that gradients pass through, and its log density in each dimension."""
         mean, log_std = self._gaussian(output)
@@ -77,6 +84,23 @@ class SquashedExploration(nn.Module):
         # log(1 - tanh² u) = 2 (log 2 - u - softplus(-2u)), which stays finite where tanh rounds to 1.
         constant = -0.5 * noise.square() - math.log(4 * math.sqrt(2 * math.pi))
         return raw.tanh(), (constant - log_std).add(raw + nn.functional.softplus(-2 * raw), alpha=2)
+
+
+class AddedNoise(nn.Module):
+    """A deterministic action, which explores by Gaussian noise of a fixed size."""
+
+    def __init__(self, size: int, std: float) -> None:
+        super().__init__()
+        self.inputs, self.std = size, std
+
+    def mode(self, output: Tensor) -> Tensor:
+        return output.tanh()
+
+    def distribution(self, output: Tensor) -> Distribution:
+        return Independent(Normal(self.mode(output), self.std, validate_args=False), 1, validate_args=False)
+
+    def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
+        return (self.mode(output) + self.std * normal_like(output, generator)).clamp(-1, 1)
 
 
 class CategoricalExploration(nn.Module):
@@ -95,5 +119,8 @@ class CategoricalExploration(nn.Module):
     def sample(self, output: Tensor, generator: torch.Generator) -> Tensor:
         return choose(output, generator)[..., None]
 
+    def log_density(self, output: Tensor, action: Tensor) -> Tensor:
+        return output.log_softmax(-1).gather(-1, action.long())
 
-Exploration = GaussianExploration | SquashedExploration | CategoricalExploration
+
+Exploration = GaussianExploration | SquashedExploration | AddedNoise | CategoricalExploration

@@ -41,6 +41,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Equal": torch.eq,
     "Cast": lambda values, to, **_: values.to(getattr(torch, helper.tensor_dtype_to_np_dtype(to).name)),
     "ArgMax": lambda values, axis=0, keepdims=1, **_: values.argmax(axis, bool(keepdims)),
+    "Softmax": lambda values, axis=-1: values.softmax(axis),
     "Gemm": _gemm,
     "Elu": nn.functional.elu,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),

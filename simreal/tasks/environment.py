@@ -114,7 +114,7 @@ class TaskEnvironment(Environment):
         diverged = self.worlds.step(self.substeps)
         task.steps = task.steps + 1
 
-        terms = self._weigh(task.step(action, memory))
+        terms = self.weigh(task.step(action, memory))
         terminated = task.terminated() | diverged
         view = self._view(self._observe(self.sensors.read(task.supply())), slice(None))
         if diverged.any():
@@ -156,7 +156,7 @@ class TaskEnvironment(Environment):
             verdict["success"] = verdict["success"] & ~self.worlds.diverged
         return verdict
 
-    def _weigh(self, terms: Tensors) -> Tensors:
+    def weigh(self, terms: Tensors) -> Tensors:
         weights = self.config.reward
         if terms.keys() != weights.keys():
             for name in weights.keys() - terms.keys():

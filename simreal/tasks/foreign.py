@@ -49,7 +49,7 @@ class GymEnvironment(Environment):
         except (gym.error.Error, ImportError, TypeError, KeyError, ValueError) as error:
             raise SimrealError(f"Gymnasium cannot make task.id={config.id}: {one_line(error)}.") from None
         first = self.envs.envs[0]
-        parts = _leaves(self.envs.single_observation_space, "observation")
+        parts = leaves(self.envs.single_observation_space, "observation")
         interface = Interface(
             dt=float(getattr(first.unwrapped, "dt", 0) or 1 / (first.metadata.get("render_fps") or 1)),
             inputs={name: _element_names(name, part) for name, part in parts.items()},
@@ -80,7 +80,7 @@ class GymEnvironment(Environment):
 
     def step(self, action: Tensor) -> Outcome:
         output, self.memory = self.observer.command(action, self.memory)
-        actions = _split_actions(output.numpy(), self.envs.single_action_space)
+        actions = unflatten(output.numpy(), self.envs.single_action_space)
         observation, rewards, terminated, truncated, info = self.envs.step(actions)
         reward = torch.tensor(rewards, dtype=torch.float32)
         self.returns += reward
@@ -100,7 +100,7 @@ class GymEnvironment(Environment):
         return {} if self.threshold is None else {"success": self.returns >= self.threshold}
 
     def _readings(self, observation: Any) -> Tensors:
-        parts = _leaves(observation, "observation")
+        parts = leaves(observation, "observation")
         return {
             name: torch.tensor(np.reshape(parts[name], (self.num_worlds, -1)), dtype=torch.float32)
             for name in self.interface.inputs
@@ -121,7 +121,7 @@ def _view(observation: Tensor) -> Tensors:
     return {"observation": observation, "privileged": nothing, "domain": nothing}
 
 
-def _leaves(tree: Any, name: str, prefix: str = "") -> dict[str, Any]:
+def leaves(tree: Any, name: str, prefix: str = "") -> dict[str, Any]:
     """The parts of a nested space or observation, by path."""
     if isinstance(tree, dict | spaces.Dict):
         branches = tree.items()
@@ -132,7 +132,7 @@ def _leaves(tree: Any, name: str, prefix: str = "") -> dict[str, Any]:
     return {
         path: leaf
         for key, branch in branches
-        for path, leaf in _leaves(branch, f"{prefix}{key}", f"{prefix}{key}/").items()
+        for path, leaf in leaves(branch, f"{prefix}{key}", f"{prefix}{key}/").items()
     }
 
 
@@ -148,7 +148,7 @@ def _describe_actions(space: gym.Space) -> Outputs:
     if isinstance(space, spaces.Discrete):
         first, last = float(space.start), float(space.start + space.n - 1)
         return Outputs("choice", ["action"], [first], [1.0], [first], [last], [0.0], [0.0])
-    parts = _leaves(space, "action")
+    parts = leaves(space, "action")
     if not all(isinstance(part, spaces.Box) for part in parts.values()):
         raise SimrealError(f"The action space is {space}. Wrap it as a Box, a Discrete or a Dict of Boxes.")
     lower = np.concatenate([part.low.ravel() for part in parts.values()]).astype(float)
@@ -168,13 +168,17 @@ def _describe_actions(space: gym.Space) -> Outputs:
     )
 
 
-def _split_actions(outputs: np.ndarray, space: gym.Space) -> Any:
-    """Flat outputs, [worlds, size], as a batch of the action space."""
+def unflatten(outputs: np.ndarray, space: gym.Space) -> Any:
+    """Flat rows as a batch of the space."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = list(space.values()) if isinstance(space, spaces.Dict) else list(space)
-        pieces = np.split(outputs, np.cumsum([spaces.flatdim(part) for part in parts])[:-1], axis=1)
-        batches = [_split_actions(piece, part) for piece, part in zip(pieces, parts, strict=True)]
+        pieces = np.split(outputs, np.cumsum([_size(part) for part in parts])[:-1], axis=1)
+        batches = [unflatten(piece, part) for piece, part in zip(pieces, parts, strict=True)]
         return dict(zip(space.keys(), batches, strict=True)) if isinstance(space, spaces.Dict) else tuple(batches)
     if np.issubdtype(space.dtype or float, np.integer):
         outputs = outputs.round()
     return outputs.reshape(len(outputs), *space.shape or ()).astype(space.dtype)
+
+
+def _size(space: gym.Space) -> int:
+    return sum(int(np.prod(part.shape)) for part in leaves(space, "").values())

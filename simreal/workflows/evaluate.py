@@ -7,16 +7,29 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from simreal.errors import SimrealError
+from simreal.evaluation import value_error
 from simreal.evaluation.episodes import EVALUATION_SEED, in_batches, rank_particles, run_many, summarize
 from simreal.evaluation.reachability import Attempts, attempt_goals, summarize_attempts
 from simreal.evaluation.reachability_plot import plot_reachability
+from simreal.learners.replaying import ReplayConfig
 from simreal.networks.skill import SkillPolicy
 from simreal.randomization.table import dump_table
 from simreal.settings import Choice, Seed, checked
 from simreal.storage import refuse_taken, write_json
+from simreal.tasks.environment import TaskEnvironment
+from simreal.threads import torch_threads
 from simreal.training.checkpoints import load_checkpoint
-from simreal.workflows.policies import RANKING_EPISODES, Particle, check_particle, load_policy, under_randomization
+from simreal.workflows.policies import (
+    RANKING_EPISODES,
+    Particle,
+    check_particle,
+    load_policy,
+    load_weights,
+    under_randomization,
+)
 from simreal.workflows.run_folder import EVAL_FILE, read_setup
+from simreal.workflows.setup import Setup
 
 FORMAT = 1
 _MAPPED_STARTS = 16
@@ -29,6 +42,7 @@ def evaluate(
     episodes: Annotated[int, Field(ge=1, le=1_000_000)] = RANKING_EPISODES,
     randomization: Choice | None = None,
     particle: Particle = "best",
+    q_error: bool = False,
     seed: Seed = EVALUATION_SEED,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
@@ -38,6 +52,7 @@ def evaluate(
     episodes: how many episodes to run, each in a newly drawn domain.
     randomization: none, a preset's name, or a YAML file. By default, the run's own.
     particle: of an SVPG run, a number; or best, which ranks them all and scores the first.
+    q_error: for a learner with a Q function, also compare that with returns from restored simulator states.
     seed: the seed of the domains and the starts.
     out: the folder for eval.json. By default, the run's.
     """
@@ -50,7 +65,7 @@ def evaluate(
     check_particle(run, policy, particle)
     setup = under_randomization(setup, policy, randomization)
 
-    choice: dict[str, Any] = {}
+    choice: dict[str, Any] = _value_errors(run, setup, seed) if q_error else {}
     if policy.particles:
         if particle == "best":
             choice["particles"] = rank_particles(setup.environment, policy, episodes, seed)
@@ -67,3 +82,13 @@ def evaluate(
     conditions = {"steps": steps, "seed": seed, "randomization": dump_table(setup.randomization)}
     write_json(folder / EVAL_FILE, {"format": FORMAT} | result | conditions)
     return result
+
+
+def _value_errors(run: Path, setup: Setup, seed: int) -> dict[str, float]:
+    with closing(setup.environment(value_error.WORLDS, seed)) as environment, torch_threads(1):
+        if not isinstance(environment, TaskEnvironment):
+            raise SimrealError("q_error restores the simulator's state, and a Gymnasium environment's cannot be saved.")
+        learner, algo = setup.learner(environment), setup.algo
+        load_weights(run, learner)
+        backup = (algo.gamma, algo.n_step) if isinstance(algo, ReplayConfig) else (0.0, 1)
+        return value_error.value_errors(environment, learner.appraise, learner.policy.memory_size, *backup, seed)

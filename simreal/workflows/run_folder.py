@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,7 @@ import filelock
 
 from simreal import presets
 from simreal.data import CONFIGS, VERSION
+from simreal.datasets.native import write_dataset
 from simreal.errors import SimrealError, one_line
 from simreal.learners.skill_file import SKILLS_FILE, find_skills
 from simreal.randomization.table import parse_table
@@ -27,12 +28,13 @@ from simreal.training import checkpoints
 from simreal.training.curves import CURVES_FILE
 from simreal.training.metrics import CSV_FILE
 from simreal.twins.config import TwinConfig
+from simreal.workflows.recorded import load_data
 from simreal.workflows.setup import Setup, TrainingConfig, learner_class, resolve_sampler
 
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
 EVAL_FILE = "eval.json"
-_COPIES = {"teacher": "teacher", "skills": SKILLS_FILE}
+_COPIES = {"teacher": "teacher", "skills": SKILLS_FILE, "data": "data"}
 """The keys of `algo` that name other runs, and where this one keeps what it took from them."""
 CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task", *_COPIES.values())
 MAX_TASK_BYTES = 200_000_000
@@ -88,6 +90,11 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
             shutil.copyfile(file, run / "teacher" / file.relative_to(teacher))
     if skills := getattr(setup.algo, "skills", None):
         shutil.copyfile(find_skills(skills), run / SKILLS_FILE)
+    if getattr(setup.algo, "data", None):
+        (run / "data").mkdir()
+        with closing(setup.environment(1, seed=0)) as environment:
+            facts = {"has_rewards": learner_class(setup.algo.name).needs_rewards}
+            write_dataset(run / "data", load_data(setup, environment), environment.observer, facts)
     versions = {"simreal": VERSION, "python": platform.python_version()}
     write_json(run / "versions.json", versions | {name: version(name) for name in _LIBRARIES})
     write_config(run, setup)

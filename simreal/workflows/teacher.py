@@ -1,4 +1,4 @@
-"""Giving a student its teacher, and refusing one that does not fit."""
+"""Giving a learner what it learns from: goals, data, or a teacher, unless that does not fit."""
 
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ from simreal.interface.environment import Environment
 from simreal.learners.base import Learner
 from simreal.learners.distill import Distill
 from simreal.learners.on_policy import OnPolicy
+from simreal.learners.replaying import Replaying
 from simreal.learners.skills import Skills
 from simreal.networks.policy import Policy
 from simreal.settings import parse
 from simreal.workflows.policies import load_weights
+from simreal.workflows.recorded import give_data
 from simreal.workflows.run_folder import read_config
 from simreal.workflows.setup import MEANINGFUL_TASK_KEYS, Setup, learner_class
 
@@ -26,6 +28,8 @@ def training_learner(setup: Setup, environment: Environment, device: torch.devic
         environment.take_goals_from(learner.curriculum.choose)
     if isinstance(learner, Distill):
         learner.learn_from(_load_teacher(learner.config.teacher, setup, environment))
+    if isinstance(learner, Replaying):
+        give_data(learner, setup, environment)
     return learner
 
 

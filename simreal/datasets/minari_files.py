@@ -1,0 +1,128 @@
+"""Minari's datasets. They hold what Gymnasium shows: of our tasks, the actor's observation and action."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from simreal.datasets import episodes
+from simreal.errors import SimrealError, one_line, require_extra
+from simreal.experience.step_sequence import StepSequence
+from simreal.interface.environment import Environment
+from simreal.storage import MAX_JSON_BYTES, read_text
+from simreal.tasks.foreign import GymEnvironment, leaves, unflatten
+
+DATA_FOLDER, METADATA_FILE = "data", "data/metadata.json"
+_PER_STEP = {"rewards": "reward", "terminations": "terminated", "truncations": "truncated"}
+
+
+def require_minari() -> None:
+    for module in ("minari", "h5py"):
+        require_extra(module, "'minari[hdf5]'", "A Minari dataset")
+
+
+def write_minari(
+    folder: Path, recorded: Sequence[tuple[StepSequence, Tensor]], environment: Environment, name: str
+) -> None:
+    """Each episode comes with its readings, side by side."""
+    import minari
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    observer, spec = environment.observer, None
+    seen: spaces.Space = spaces.Box(-np.inf, np.inf, (observer.size,))
+    done: spaces.Space = spaces.Box(-1, 1, (len(observer.interface.outputs.names),))
+    if is_foreign := isinstance(environment, GymEnvironment):
+        first = environment.envs.envs[0]
+        seen, done, spec = first.observation_space, first.action_space, first.spec
+    storage = MinariStorage.new(folder / DATA_FOLDER, seen, done, spec, jpeg_encoding=False)
+    for index, (steps, readings) in enumerate(recorded):
+        observation, action = torch.cat([steps.observation[:1], steps.next_observation])[:, 0], steps.action[:, 0]
+        if is_foreign:
+            observation, action = readings, observer.command(action, observer.fresh_memory(len(action)))[0]
+        ends = {name: steps[own][:, 0].numpy() for name, own in _PER_STEP.items()}
+        parts = {"observations": unflatten(observation.numpy(), seen), "actions": unflatten(action.numpy(), done)}
+        storage.update_episodes([EpisodeBuffer(index, **parts, **ends)])
+    name = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)
+    about = {"dataset_id": f"simreal/{name}-v0", "minari_version": minari.__version__, "algorithm_name": "simreal"}
+    storage.update_metadata(about | {"simreal_robot": episodes.describe_robot(observer)})
+
+
+def read_minari(folder: Path, environment: Environment, task: str) -> StepSequence:
+    """`task` is its name, or its Gymnasium id."""
+    observer, is_foreign = environment.observer, isinstance(environment, GymEnvironment)
+    inputs = observer.interface.inputs if is_foreign else {"observation": range(observer.size)}
+    readings, actions, ends = [], [], []
+    for index, stored in enumerate(_stored_episodes(folder, environment, task)):
+        seen, per_step = (
+            _as_rows(stored["observations"], "observation"),
+            {name: _numbers(stored[name]) for name in _PER_STEP},
+        )
+        action, count = torch.cat(list(_as_rows(stored["actions"], "action").values()), 1), len(per_step["rewards"])
+        if seen.keys() != inputs.keys():
+            raise SimrealError(
+                f"{folder}, episode {index}: 'observations' has the parts {', '.join(seen)}, and this task's has "
+                f"{', '.join(inputs)}. Is it for another robot?"
+            )
+        shapes = {name: (rows, (count + 1, len(inputs[name]))) for name, rows in seen.items()}
+        shapes |= {"actions": (action, (count, len(observer.interface.outputs.names)))}
+        episodes.check_episode(folder, index, shapes | {name: (rows, (count,)) for name, rows in per_step.items()})
+        action = (action - observer.home) / observer.scale if is_foreign else action
+        episodes.check_actions(folder, index, action, observer)
+        if count:
+            readings.append(seen)
+            actions.append(observer.interface.outputs.clip(action))
+            ends.append(per_step)
+    episodes.require_size(folder, sum(map(len, actions)))
+    observed = (
+        episodes.observe(observer, readings, actions) if is_foreign else [each["observation"] for each in readings]
+    )
+    return episodes.joined(
+        [
+            episodes.episode_of({"observation": observation}, action, end["rewards"], bool(end["terminations"][-1]))
+            for observation, action, end in zip(observed, actions, ends, strict=True)
+        ]
+    )
+
+
+def _stored_episodes(folder: Path, environment: Environment, task: str) -> list[dict[str, Any]]:
+    require_minari()
+    from minari.dataset.minari_storage import MinariStorage
+
+    text, found = read_text(folder / METADATA_FILE, MAX_JSON_BYTES, "a dataset's metadata"), list[dict[str, Any]]()
+    try:
+        metadata = json.loads(text)
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            # Minari would make the environment to find them, which runs code that the dataset names.
+            raise SimrealError(f"{folder} does not state its spaces. Save it again with a newer Minari.")
+        if "simreal_robot" in metadata:
+            episodes.require_same_robot(folder, metadata["simreal_robot"], environment.observer)
+        if (own := json.loads(metadata.get("env_spec") or "{}").get("id")) and _bare(own) != _bare(task):
+            raise SimrealError(f"{folder} is for another robot: in every episode, its env_spec is {own}, not {task}.")
+        episodes.require_size(folder, metadata["total_steps"])
+        for episode in MinariStorage.read(folder / DATA_FOLDER).get_episodes(range(metadata["total_episodes"])):
+            found.append({name: episode[name] for name in ("observations", "actions", *_PER_STEP)})
+    except SimrealError:
+        raise
+    except Exception as error:  # each storage has errors of its own
+        raise SimrealError(f"{folder} is cut off or damaged at episode {len(found)}: {one_line(error)}.") from None
+    return found
+
+
+def _bare(name: str) -> str:
+    """`simreal/half_cheetah-v0`, `half_cheetah` and `HalfCheetah-v5` are one robot."""
+    return re.sub(r".*[/:]|-v\d+$|_", "", name).casefold()
+
+
+def _numbers(values: Any) -> Tensor:
+    return torch.tensor(np.asarray(values, dtype=np.float32))
+
+
+def _as_rows(tree: Any, name: str) -> dict[str, Tensor]:
+    return {path: _numbers(part).unsqueeze(-1).flatten(1) for path, part in leaves(tree, name).items()}
