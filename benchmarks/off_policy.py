@@ -30,30 +30,33 @@ HOPPER = [
     "algo.tau=0.03",
 ]
 WEIGHTED = ("sac", "discor", "remern", "remert")
-DATA = {"noisy": ("pendulum", 40, [0.3, 0.6]), "poor": ("pendulum_untrained", 160, [0.3, 1.0])}
+DATA = {"good": ("arm_reach", [0.03, 0.1]), "poor": ("arm_untrained", [0.1, 0.3])}
 OFFLINE = f"algo.data=[{','.join(str(RESULTS / f'data-{name}') for name in DATA)}]"
-AS_CQL = [
-    "steps=64000",
-    "worlds=16",
-    "algo.horizon=16",
-    "algo.steps_per_update=8",
-    "algo.lr=2e-3",
-    "algo.final_share=0.05",
+_CQL = resolve("arm_reach", "cql").algo
+AS_CQL = ["steps=14000", "worlds=16"] + [
+    f"algo.{key}={getattr(_CQL, key)}" for key in sorted(_CQL.model_fields_set - {"name", "proposals", "conservatism"})
 ]
 CASES = {
     **{name: [PENDULUM, f"algo={name}"] for name in ("td3", "ddpg", "dqn", "c51", *WEIGHTED)},
     **{f"angle_only_{name}": [PENDULUM, ANGLE_ONLY, f"algo={name}"] for name in ("dqn", "r2d1")},
     **{f"hopper_{name}": [*HOPPER, f"algo={name}"] for name in WEIGHTED},
-    **{f"offline_{name}": [PENDULUM, f"algo={name}", OFFLINE] for name in ("cql", "bc")},
-    "offline_sac": [PENDULUM, "algo=sac", OFFLINE, "algo.data_share=1", "algo.critic_sees=[observation]", *AS_CQL],
+    **{f"offline_{name}": ["task=arm_reach", f"algo={name}", OFFLINE] for name in ("cql", "bc")},
+    "offline_sac": [
+        "task=arm_reach",
+        "algo=sac",
+        OFFLINE,
+        "algo.data_share=1",
+        "algo.critic_sees=[observation]",
+        *AS_CQL,
+    ],
 }
 
 
 def dataset(name):
-    """A fifth of the episodes are a good policy's, with noise. The rest are those of one that has learned nothing."""
-    source, episodes, noise = DATA[name]
-    run = trained(source, [PENDULUM, *["steps=1"] * (name == "poor")])
-    return numbers(simreal.collect(run, episodes=episodes, noise=noise, out=RESULTS / f"data-{name}"))
+    """Half of the episodes are a good policy's, and half those of one that has learned nothing. Both have noise."""
+    source, noise = DATA[name]
+    run = trained(source, ["task=arm_reach", *["steps=1"] * (name == "poor")])
+    return numbers(simreal.collect(run, episodes=300, noise=noise, out=RESULTS / f"data-{name}"))
 
 
 def learn(case, seed):

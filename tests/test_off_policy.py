@@ -36,7 +36,6 @@ def trained(task, name, rounds, **settings):
         ("td3", {}),
         ("dqn", {}),
         ("dqn", {"atoms": 31, "value_range": (0, 15)}),
-        ("r2d1", {"n_step": 3, "batch_size": 8, "steps_per_update": 8}),
     ],
 )
 def test_q_bootstraps_through_a_time_limit(name, settings):
@@ -82,6 +81,17 @@ def test_a_replayed_sequence_has_the_values_of_its_steps(recurrent):
     heads, _ = learner.policy.heads(inputs, steps.memory.flatten(0, 1))
     stepwise = learner.policy.at(heads, learner.policy.choices_of(steps.action.flatten(0, 1)))
     assert torch.allclose(learner.values_and_targets(batch)[0].flatten(), stepwise.flatten(), atol=1e-6)
+
+
+def test_r2d1_s_targets_are_rescaled_returns_that_bootstrap_at_a_time_limit():
+    learner, collector = learner_on(toy("Counting"), 1, "r2d1", **SMALL, gamma=0.5, n_step=3, duelling=False)
+    learner.observe(collector.collect(learner.act, 8)[0])
+    last = learner.target.network.layers[-1]
+    last.weight.zero_(), last.bias.fill_(rescale(torch.tensor(8.0)))
+    rows = learner.replay.take(torch.tensor([0]))
+    batch = {name: rows[name].view(-1, *shape).transpose(0, 1) for name, shape in learner.shapes.items()}
+    targets = restore(learner.values_and_targets(batch)[1]).flatten()
+    assert targets == pytest.approx([1.75, 1.5, 1, 2.75, 2.75, 2.75, 3.5, 5], rel=1e-4)
 
 
 def test_td3_delays_its_actor_and_clips_its_target_s_noise():

@@ -67,9 +67,7 @@ def test_both_formats_hold_the_same_whole_episodes(collected):
 def test_minari_has_an_environment_s_own_parts_and_units(mixed):
     dataset = minari.MinariDataset(mixed / "data")
     episode, steps = dataset[0], data_of(MATCHING, mixed)
-    assert dataset.recover_environment().observation_space.contains(
-        {name: rows[0] for name, rows in episode.observations.items()}
-    )
+    assert dataset.observation_space.contains({name: rows[0] for name, rows in episode.observations.items()})
     assert (
         episode.actions["x"][0] == pytest.approx(1 + 4 * steps.action[0, 0].item(), abs=1e-5) and steps.terminated.all()
     )

@@ -21,3 +21,9 @@ tuned:
     steps: 2_500_000
     worlds: 256
     algo: {horizon: 12, minibatches: 4, gamma: 0.85, lam: 0.85, lr: 2e-3, final_share: 0.03, hidden: [128, 64], initial_std: 0.25}
+  cql:
+    steps: 14_000
+    algo: {steps_per_update: 4, batch_size: 128, gamma: 0.85, n_step: 1, lr: 2e-3, final_share: 0.05, tau: 0.05, temperature: 0.01, temperature_lr: 0, hidden: [128, 128], proposals: 4, conservatism: 0.3}
+  bc:
+    steps: 14_000
+    algo: {steps_per_update: 4, batch_size: 128, lr: 2e-3, hidden: [128, 128]}

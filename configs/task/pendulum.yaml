@@ -57,11 +57,3 @@ tuned:
     worlds: 128
     task: {training_seconds: 6}
     algo: {steps_per_update: 128, batch_size: 64, gamma: 0.98, lr: 3e-3, final_share: 0.05, tau: 0.05, hidden: [64, 64], exploring_share: 0.15}
-  cql:
-    steps: 64_000
-    worlds: 16
-    algo: {gamma: 0.98, n_step: 5, lr: 2e-3, final_share: 0.05, tau: 0.05, hidden: [64, 64], proposals: 4, conservatism: 0.5, symmetric: true}
-  bc:
-    steps: 64_000
-    worlds: 16
-    algo: {lr: 2e-3, hidden: [64, 64], symmetric: true}

@@ -41,6 +41,7 @@ def write_minari(
     if is_foreign := isinstance(environment, GymEnvironment):
         first = environment.envs.envs[0]
         seen, done, spec = first.observation_space, first.action_space, first.spec
+        spec = spec if spec and isinstance(spec.entry_point, str) else None  # a class cannot be written as JSON
     storage = MinariStorage.new(folder / DATA_FOLDER, seen, done, spec, jpeg_encoding=False)
     for index, (steps, readings) in enumerate(recorded):
         observation, action = torch.cat([steps.observation[:1], steps.next_observation])[:, 0], steps.action[:, 0]

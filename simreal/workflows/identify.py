@@ -30,7 +30,7 @@ from simreal.storage import as_path, output_folder, refuse_taken, write_atomical
 FORMAT = 1
 RESULT_FILE, TABLE_FILE = "result.json", "randomization.yaml"
 MAX_LOGS = 1000
-_MOST_SECONDS = 40.0  # of windows, to fit and again to judge: more adds time, and little else
+_MOST_SECONDS = {"least_squares": 40, "npdr": 8}  # of windows: more adds time, and little else
 _HELD_OUT_EVERY, _FEWEST_WINDOWS, _LEAST_MOTION = 5, 4, 0.005
 _FINE_UP_TO = 3  # joints: a step of 1 ms. Larger robots get 2 ms
 
@@ -97,10 +97,11 @@ def identify(
         if not (own := cut(reader.recordings(), window)):
             raise SimrealError(f"{each} has no stretch of {window:g} s without a gap. Record more, or shorten window=.")
         found[is_judge] += own
-    fitted, judged = _split(found[False], found[True], window)
+    fitted, judged = _split(found[False], found[True], window, _MOST_SECONDS[method])
 
     unknowns = Unknowns(nominal, fitted, fit or FITTABLE)
-    replay = Replay(fine_model(spec, 0.001 if nominal.nv <= _FINE_UP_TO else 0.002), unknowns, fitted, threads)
+    is_fine = nominal.nv <= _FINE_UP_TO and method == "least_squares"
+    replay = Replay(fine_model(spec, 0.001 if is_fine else 0.002), unknowns, fitted, threads)
     findings.refuse_degrees(replay)
     log.info("Fitting %d parameters to %d windows of %g s", len(unknowns), len(fitted.each), window)
     posterior = fit_least_squares(replay) if method == "least_squares" else fit_neural_posterior(replay, seed)
@@ -134,7 +135,7 @@ def _fittable(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
     return model
 
 
-def _split(windows: list[Window], judges: list[Window], seconds: float) -> tuple[Windows, Windows]:
+def _split(windows: list[Window], judges: list[Window], seconds: float, most_seconds: float) -> tuple[Windows, Windows]:
     if len(windows) < _FEWEST_WINDOWS:
         raise SimrealError(
             f"The logs hold only {len(windows)} windows of {seconds:g} s. Record {_FEWEST_WINDOWS} or more."
@@ -146,5 +147,5 @@ def _split(windows: list[Window], judges: list[Window], seconds: float) -> tuple
         judges, windows = (
             [each for each, its in zip(windows, is_judge, strict=True) if its == side] for side in (True, False)
         )
-    most = max(_FEWEST_WINDOWS, round(_MOST_SECONDS / seconds))
+    most = max(_FEWEST_WINDOWS, round(most_seconds / seconds))
     return Windows.of(at_most(windows, min(most, len(windows)))), Windows.of(at_most(judges, min(most, len(judges))))
