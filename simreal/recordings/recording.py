@@ -75,6 +75,14 @@ class RecordingReader:
             return self._episode(None)
         episode = self._numbers(column)
         edges = [0, *(np.flatnonzero(np.nan_to_num(np.diff(episode))) + 1), len(episode)]
+        if (
+            sheet.facts.get("robot") == "twin"
+            and len(edges) > 2
+            and sheet.facts.get("twin", {}).get("individual") is None
+        ):
+            log.warning(
+                "Each episode of %s is of another twin. For one robot, deploy with twin.individual=0.", sheet.label
+            )
         return [each for first, end in pairwise(edges) for each in self._episode(np.arange(first, end))]
 
     def _numbers(self, column: str) -> np.ndarray:
