@@ -38,6 +38,7 @@ AS_CQL = ["steps=14000", "worlds=16"] + [
 ]
 CASES = {
     **{name: [PENDULUM, f"algo={name}"] for name in ("td3", "ddpg", "dqn", "c51", *WEIGHTED)},
+    "discor_short": [PENDULUM, "algo=discor", "steps=300000"],  # as many as the other three take
     **{f"angle_only_{name}": [PENDULUM, ANGLE_ONLY, f"algo={name}"] for name in ("dqn", "r2d1")},
     **{f"hopper_{name}": [*HOPPER, f"algo={name}"] for name in WEIGHTED},
     **{f"offline_{name}": ["task=arm_reach", f"algo={name}", OFFLINE] for name in ("cql", "bc")},
@@ -63,7 +64,7 @@ def learn(case, seed):
     run = RESULTS / f"replay_{case}-{seed}"
     cost = timed_training(run, [*CASES[case], f"seed={seed}", "threads=1"])
     scores = simreal.evaluate(
-        run, episodes=50 if "hopper" in case else 300, q_error=case.removeprefix("hopper_") in WEIGHTED
+        run, episodes=50 if "hopper" in case else 300, q_error=case.removeprefix("hopper_").startswith(WEIGHTED)
     )
     return {"seconds": cost["seconds"]} | {
         name: scores[name] for name in ("success_rate", "return_mean", "q_error", "q_bias") if name in scores

@@ -42,6 +42,7 @@ tuned:
     worlds: 128
     task: {training_seconds: 6}
     algo: {horizon: 8, steps_per_update: 64, gamma: 0.98, n_step: 5, lr: 4e-3, final_share: 0.1, tau: 0.05, hidden: [64, 64], symmetric: true}
+  discor: {steps: 500_000}
   td3:
     steps: 400_000
     worlds: 128
