@@ -19,6 +19,20 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _curves_are_built_but_not_drawn(request, monkeypatch):
+    """Drawing takes longer than a small run does. Tests marked `draws`, and the session's runs, still do it."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("simreal.training.curves.write_figure", lambda path, _: path.touch())
+
+
+def pytest_collection_modifyitems(items):
+    """The two workers start at the two halves of this list. A long test that began late would keep one waiting."""
+    long = [item for item in items if item.get_closest_marker("long")]
+    rest = [item for item in items if item not in long]
+    items[:] = [*long[::2], *rest[: len(rest) // 2], *long[1::2], *rest[len(rest) // 2 :]]
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command line in this process, and returns its status, output and errors."""

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.fx.experimental._config
 from helpers import TINY
 
 import simreal
@@ -23,6 +24,9 @@ CURRICULUM = {"score_steps": 1, "by_progress": True, "grow_at": 0.5}
         ("pendulum", {"name": "svpg", "particles": 4}),
         ("pendulum", {"name": "distill", "epochs": 1}),
         ("pendulum", {"name": "sac", **REPLAYING}),
+        *[("pendulum", {"name": name, **REPLAYING}) for name in ("td3", "remern", "dqn", "c51", "cql", "bc")],
+        ("pendulum", {"name": "dqn", "priority": 0.6, **REPLAYING}),
+        ("pendulum", {"name": "r2d1", "warmup_steps": 0}),
         ("walker_goals", {"temperature_per_space": True, "curriculum": CURRICULUM, **REPLAYING}),
         ("walker_hurdles", REPLAYING),
     ],
@@ -36,7 +40,12 @@ def test_a_learner_stays_on_its_device_and_reads_no_value(task, algo, monkeypatc
         learner.learn_from(setup.learner(environment).policy)
     collector = Collector(environment, 0, learner.policy.memory_size)
     assert learner.act({name: rows.to("meta") for name, rows in collector.view.items()})["action"].is_meta
-    learner.observe(collector.collect(at_home.act, 8)[0].to("meta"))
+    # A replay counts the episodes that ended in each collection. That one read is outside the update.
+    with torch.fx.experimental._config.patch(meta_nonzero_assume_all_nonzero=True):
+        steps = collector.collect(at_home.act, 24)[0]
+        if algo.get("name") in ("cql", "bc"):
+            learner.learn_from(steps[:, 0], 1.0)
+        learner.observe(steps.to("meta"))
     metrics = learner.update(0.5)
     assert metrics and all(value.is_meta for name, value in metrics.items() if name != "schedule/clip")
     assert all(tensor.is_meta for tensor in (*learner.modules.parameters(), *learner.modules.buffers()))

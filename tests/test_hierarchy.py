@@ -87,7 +87,7 @@ def test_the_space_temperature_aims_at_half_the_greatest_entropy(entropy, sign):
         (result := honest(*more, **named))[0],
         result[1] | {"space_entropy": torch.tensor([[entropy]])},
     )
-    loss, _ = learner.actor_loss(collector.view["observation"], torch.Generator())
+    loss, _ = learner.actor_loss(collector.view["observation"], None, torch.Generator())
     assert torch.autograd.grad(loss, learner.space_temperature.log)[0].sign() == sign
 
 

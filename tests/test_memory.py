@@ -135,7 +135,7 @@ def test_a_bundle_carries_its_state_for_100_steps_with_a_reset_at_40(task, cell)
         output = controller.step({name: rows[0] for name, rows in environment.readings.items()})
         action, memory = policy(view)
         assert output == pytest.approx(environment.observer.command(action, environment.memory)[0][0], abs=1e-4)
-        assert controller._state["state.memory"] == pytest.approx(memory.numpy(), abs=1e-4)
+        assert controller._state["memory"] == pytest.approx(memory.numpy()[0], abs=1e-4)
         view = remembering(environment.step(action).view, memory)
     assert np.abs(memory.numpy()).max() > 0.1
 

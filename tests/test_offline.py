@@ -231,7 +231,7 @@ def with_facts(**facts):
         (with_facts(total_steps=0), "is empty"),
         (with_facts(env_spec='{"id": "Hopper-v5"}'), "env_spec is Hopper-v5"),
         (lambda: "nowhere", "does not exist"),
-        (lambda: [], "learns from data"),
+        (list, "learns from data"),
     ],
 )
 def test_a_bad_dataset_is_refused_with_the_episode_and_the_field(spoil, message, collected):

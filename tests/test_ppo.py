@@ -162,6 +162,8 @@ def test_ppo_learns_in_each_kind_of_space_and_its_bundle_knows_the_answers(actio
     assert answers == pytest.approx([-1, 1], abs=0.3)
 
 
+@pytest.mark.long
+@pytest.mark.draws
 def test_the_demo_swings_the_furuta_pendulum_up_on_its_twins(cli, tmp_path):
     status, output, _ = cli("demo", "out=demo")
     assert status == 0 and "On twins" in output

@@ -112,6 +112,7 @@ def test_any_learner_takes_any_sampler(algo, sampler):
     assert 0.85 <= read_metrics(run)[-1]["range_low/mass"] < read_metrics(run)[-1]["range_high/mass"] <= 1.15
 
 
+@pytest.mark.draws
 def test_a_sweep_shades_the_range_that_the_sampler_reached():
     run = simreal.train(write_loaded_arm(Path("arm")), **TINY, sampler="automatic", randomization=WIDE)
     reached = read_metrics(run)[-1]["range_high/mass"]

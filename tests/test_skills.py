@@ -110,7 +110,7 @@ def test_each_space_has_its_own_temperature_and_a_target_uses_that_of_the_next_s
     learner, collector = learner_on("walker_goals", name="skills", temperature_per_space=True, **SMALL)
     state = torch.cat([collector.view["observation"], collector.view["privileged"]], 1)
     spaces = learner.policy.setter.space_of(state)
-    loss, _ = learner.actor_loss(state, torch.Generator())
+    loss, _ = learner.actor_loss(state, None, torch.Generator())
     (gradient,) = torch.autograd.grad(loss, learner.temperature.log)
     assert set(gradient.nonzero()[:, 0].tolist()) == set(spaces.tolist())
     before = learner.next_value(state, torch.Generator())
@@ -203,7 +203,7 @@ def test_a_skill_s_bundle_runs_on_the_twin_and_refuses_a_hopeless_goal(slider_sk
         "deploy", f"bundle={bundle}", "robot=twin", "goal.lift=0.9", "min_reachability=0.5", "out=far"
     )
     assert status and "refused" in errors and "min_reachability=0.5" in errors
-    assert {row["time"] for row in csv.DictReader(Path("far/log.csv").read_text().splitlines())} == {"0.0000"}
+    assert {float(row["time"]) for row in csv.DictReader(Path("far/log.csv").read_text().splitlines())} == {0}
 
     any_goal, likely = (simreal.deploy(bundle, robot="twin", episodes=30, min_reachability=each) for each in (0, 0.5))
     assert 0.1 < likely["refused_rate"] < 0.6 and likely["success_rate"] > any_goal["success_rate"] + 0.1

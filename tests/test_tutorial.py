@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import pytest
 from buses import CHECKOUT, emulated
 
 from simreal.training.metrics import read_metrics
@@ -15,6 +16,7 @@ from simreal.training.metrics import read_metrics
 PATIENT = "robot.guard.stale_periods=100"  # other tests hold the cores
 
 
+@pytest.mark.long
 def test_the_tutorial_ends_with_the_tool_at_its_target(cli):
     shutil.copy(CHECKOUT / "docs/tutorial/arm.urdf", ".")
     with ExitStack() as running:

@@ -26,10 +26,8 @@ def arm_twin(**settings):
 class Scripted:
     """A controller whose joints are in an order that is neither the model's nor its actuators'."""
 
-    dt, outputs = 0.02, ("b", "a", "c")
-
     def __init__(self):
-        self.inputs = {"joint_pos": ["c", "a", "b"]}
+        self.manifest = {"dt": 0.02, "outputs": ["b", "a", "c"], "inputs": {"joint_pos": ["c", "a", "b"]}}
 
     def reset(self):
         pass
@@ -115,7 +113,7 @@ def test_joints_are_read_and_driven_by_name():
 )
 def test_a_robot_that_does_not_fit_is_refused_before_it_moves(change, message):
     twin, controller = arm_twin(), Scripted()
-    vars(controller).update(change)
+    controller.manifest.update(change)
     with pytest.raises(SimrealError, match=message):
         run_controller(controller, twin, 1, lambda *_: True)
     assert twin.data.time == 0
