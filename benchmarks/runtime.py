@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -22,8 +23,8 @@ POLICIES = {
     **{task: [f"task={task}"] for task in ("arm_reach", "pendulum", "furuta", "go1_walk")},
     "angle_only_gru": ["task=pendulum", "task.observation=[angle.pendulum]", "algo.recurrent=gru"],
     "hurdles_short": ["task=walker_hurdles", "steps=50000"],
-    "arm_200_hz": ["task=arm_reach", "task.dt=0.005", "steps=1"],
 }
+AT_200_HZ = {"feetech": "arm_reach", "damiao": "pendulum", "serial_link": "furuta"}
 MANY_STEPS = """
 #include "policy.h"
 int many(policy_state *s, const policy_readings *in, policy_outputs *out, int steps) {
@@ -34,7 +35,8 @@ int many(policy_state *s, const policy_readings *in, policy_outputs *out, int st
 
 
 def bundle_of(policy):
-    run = trained(policy, POLICIES[policy])
+    at_200_hz = [f"task={policy.removesuffix('_200_hz')}", "task.dt=0.005", "steps=1"]
+    run = trained(policy, POLICIES.get(policy, at_200_hz))
     return run / "bundle" if (run / "bundle").exists() else simreal.export(run, out=run / "bundle")
 
 
@@ -117,22 +119,39 @@ def drills(bus, scratch):
     return retried | {fault: result["seconds"] / DT for fault, result in results.items()}
 
 
-def deadlines(scratch):
-    ((_, result, _),) = episodes("arm_200_hz", "feetech", scratch, 1, 1, 120)
+def lateness_of_sleep(seconds):
+    """How late this machine wakes a loop that does nothing."""
+    late = []
+    for due in time.monotonic() + np.arange(0, seconds, 0.005):
+        time.sleep(max(0, due - time.monotonic()))
+        late.append(time.monotonic() - due)
+    return late
+
+
+def deadlines(bus, scratch):
+    """A virtual machine is not idle while its host takes the cores away, so that share is reported too."""
+    import psutil
+
+    bundle_of(policy := f"{AT_200_HZ[bus]}_200_hz")
+    psutil.cpu_times_percent()
+    ((_, result, _),) = episodes(policy, bus, scratch, 1, 1, 120)
+    stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
     log = read_log(result["out"] / "log.csv")
     tails = {f"99 % {name}, ms": 1000 * np.quantile(log[f"loop.{name}"], 0.99) for name in ("late", "busy")}
-    return {name: result[name] for name in ("steps", "missed_deadlines", "retries")} | tails
+    tails["99 % late, of an empty loop, ms"] = 1000 * np.quantile(lateness_of_sleep(10), 0.99)
+    counts = {name: result[name] for name in ("steps", "missed_deadlines", "retries")}
+    return counts | {"stolen %": stolen, "median busy, ms": 1000 * np.median(log["loop.busy"])} | tails
 
 
 CELLS = {
-    **{f"agreement_{policy}": partial(agreement, policy) for policy in list(POLICIES)[:-1]},
+    **{f"agreement_{policy}": partial(agreement, policy) for policy in POLICIES},
     "step_rates": step_rates,
     "reaching_feetech": reaching,
     **{f"pendulum_{bus}": partial(swinging_up, "pendulum", bus, 12) for bus in ("cubemars", "damiao")},
     "furuta_serial_link": partial(swinging_up, "furuta", "serial_link", 6),
     **{f"walking_{bus}": partial(walking, bus) for bus in ("ros2", "unitree")},
     **{f"drills_{bus}": partial(drills, bus) for bus in BUSES},
-    "deadlines": deadlines,
+    **{f"deadlines_{bus}": partial(deadlines, bus) for bus in AT_200_HZ},
 }
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from simreal.errors import SimrealError, Stopped
-from simreal.runtime.drivers.base import Command, State
+from simreal.runtime.drivers.base import NAP, Command, State
 from simreal.runtime.faults import Fault
 from simreal.runtime.frozen import FrozenWatch
 from simreal.runtime.guard import Guard, readings_of
@@ -26,6 +26,7 @@ from simreal.runtime.worker import Worker
 from simreal.signals import deferred_stop
 
 STOP_FILE = "STOP"
+_WAKEFUL_SECONDS = 0.004  # before each step
 _STOP_KEY, _FINISH_KEY = " ", "x"
 _LOOP_COLUMNS = ["phase", "late", "busy", "retries"]
 
@@ -155,7 +156,8 @@ class GuardedLoop:
         if done > self.due:
             self.tally.missed_deadlines += 1
             self.due += (done - self.due + self.dt / 2) // self.dt * self.dt  # skip, rather than catch up in a burst
-        time.sleep(max(0.0, self.due - time.monotonic()))
+        while (left := self.due - time.monotonic()) > 0:
+            time.sleep(left - _WAKEFUL_SECONDS if left > _WAKEFUL_SECONDS else min(left, NAP))
 
     def _read(self, row: Readings | None = None, has_torque: bool = False) -> None:
         measured_before, state = self.robot.measured_at, self.robot.read()

@@ -11,6 +11,9 @@ from pydantic import Field
 from simreal.errors import SimrealError
 from simreal.settings import Settings
 
+NAP = 1e-4
+"""Seconds. A core that sleeps for longer can take milliseconds to wake, above all in a virtual machine."""
+
 
 class BusError(SimrealError):
     """An exchange failed, and may be tried again."""

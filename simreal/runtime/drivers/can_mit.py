@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from simreal.errors import SimrealError, one_line
-from simreal.runtime.drivers.base import BusError, Command, Driver, DriverConfig, State, require_ids
+from simreal.runtime.drivers.base import NAP, BusError, Command, Driver, DriverConfig, State, require_ids
 from simreal.runtime.drivers.serial_port import as_bus_error
 from simreal.settings import Settings
 
@@ -89,7 +89,10 @@ class CanMit(Driver):
     def open(self) -> None:
         config = self.config
         try:
-            options = {"bitrate": 1_000_000} | config.options
+            # SLCAN's own time-out would add a millisecond to each look at an empty port.
+            options = (
+                {"bitrate": 1_000_000} | ({"timeout": NAP} if config.interface == "slcan" else {}) | config.options
+            )
             self.bus = can.Bus(config.channel, config.interface, ignore_config=True, **options)
         except (can.CanError, OSError, ValueError, TypeError) as error:
             raise SimrealError(f"Cannot open {config.interface} {config.channel}: {one_line(error)}.") from None

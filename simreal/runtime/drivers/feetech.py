@@ -1,6 +1,7 @@
 """Feetech STS servos, as in the SO-101. Not by the maker's SDK, whose import name LeRobot's copy also claims."""
 
 import json
+import time
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ HOMING_OFFSET, MODE, TORQUE, ACCELERATION = Register(31, 2), Register(33), Regis
 GOAL, GOAL_TIME, GOAL_SPEED = Register(42, 2), Register(44, 2), Register(46, 2)
 POSITION, SPEED, LOAD = Register(56, 2), Register(58, 2), Register(60, 2)
 VOLTAGE, TEMPERATURE, STATUS = Register(62), Register(63), Register(65)
+_TORQUE_READ_EVERY = 0.0175  # seconds. Reaching back to that register doubles a read's time on the wire
 _ERRORS = {0: "wrong voltage", 1: "angle sensor error", 2: "overheated", 3: "overcurrent", 5: "overloaded"}
 
 
@@ -59,7 +61,7 @@ class Feetech(ServoBus):
         self.calibration = self._read_calibration(self.config.calibration) if self.config.calibration else []
         self.centre = np.array([(each.range_min + each.range_max) / 2 for each in self.calibration] or 2048)
         # Replies carry no number. Asking for another length each time tells a late one from the one awaited.
-        self.lengths = cycle(range(STATUS.address - TORQUE.address + 1, STATUS.address - TORQUE.address + 7))
+        self.ends, self.torque_read_at = cycle(range(STATUS.address + 1, STATUS.address + 7)), 0.0
 
     def _read_calibration(self, path: Path) -> list[_Calibration]:
         text = read_text(path, MAX_YAML_BYTES, "a calibration")
@@ -98,7 +100,10 @@ class Feetech(ServoBus):
             raise SimrealError("A servo has no position limits, as in multi-turn use. Set its registers 9 and 11.")
 
     def read(self) -> State:
-        replies = self.read_all(TORQUE.address, next(self.lengths))
+        now = time.monotonic()
+        first = TORQUE if now > self.torque_read_at + _TORQUE_READ_EVERY else POSITION
+        replies = self.read_all(first.address, next(self.ends) - first.address)
+        self.torque_read_at = now if first is TORQUE else self.torque_read_at
         errors = zip(self.joints, [each.error | each.of(STATUS) for each in replies], strict=True)
         return State(
             position=(_sign_and_magnitude(column(replies, POSITION), 15) - self.centre) * TICK,
@@ -106,7 +111,7 @@ class Feetech(ServoBus):
             load=_sign_and_magnitude(column(replies, LOAD), 10) / 1000,
             temperature=column(replies, TEMPERATURE),
             voltage=column(replies, VOLTAGE) / 10,
-            enabled=column(replies, TORQUE) == 1,
+            enabled=column(replies, TORQUE) == 1 if first is TORQUE else None,
             faults=[fault for name, bits in errors for fault in named_bits(name, bits, _ERRORS)],
         )
 

@@ -8,9 +8,7 @@ import serial
 from pydantic import Field
 
 from simreal.errors import SimrealError, one_line
-from simreal.runtime.drivers.base import BusError, DriverConfig
-
-_POLL = 0.002
+from simreal.runtime.drivers.base import NAP, BusError, DriverConfig
 
 
 class SerialConfig(DriverConfig):
@@ -32,7 +30,7 @@ def as_bus_error(what: str) -> Iterator[None]:
 class SerialPort:
     def __init__(self, config: SerialConfig) -> None:
         self.name, self.timeout, self.deadline = config.port, config.timeout, 0.0
-        self.serial = serial.Serial(None, config.baud, timeout=_POLL, write_timeout=config.timeout, exclusive=True)
+        self.serial = serial.Serial(None, config.baud, timeout=NAP, write_timeout=config.timeout, exclusive=True)
 
     def open(self) -> None:
         self.serial.port = self.name
