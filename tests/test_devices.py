@@ -32,7 +32,7 @@ CURRICULUM = {"score_steps": 1, "by_progress": True, "grow_at": 0.5}
     ],
 )
 def test_a_learner_stays_on_its_device_and_reads_no_value(task, algo, monkeypatch):
-    monkeypatch.setattr(torch.optim.Adam, "step", lambda _: None)  # the fused kernel has no meta form
+    monkeypatch.setattr("simreal.learners.adam.Adam.quick_step", lambda _: None)  # the fused kernel has no meta form
     setup = resolve(task, algo)
     environment = setup.environment(8, seed=0, training=True)
     at_home, learner = setup.learner(environment), setup.learner(environment, "meta")

@@ -97,7 +97,7 @@ def test_r2d1_s_targets_are_rescaled_returns_that_bootstrap_at_a_time_limit():
 def test_td3_delays_its_actor_and_clips_its_target_s_noise():
     learner, _ = trained("pendulum", "td3", 2, target_noise=10, target_noise_clip=0.25, steps_per_update=64)
     assert learner.updates == 2 and next(iter(learner.optimizers["actor"].state.values()))["step"] == 1
-    state = learner.sample()["state"]
+    state = next(learner.batches(1))["state"]
     noise = learner.follow(state, torch.Generator())[0] - learner.target.output(state[:, :4]).tanh()
     assert noise.abs().max() == pytest.approx(0.25) and noise.std() > 0.2
 

@@ -120,7 +120,7 @@ def test_the_gap_of_a_constant_q_is_the_log_of_the_proposals_volume(rows, monkey
         learner, "_propose", lambda state, _: (torch.zeros(rows, 10, 1), torch.full((rows, 10), -math.log(2)))
     )
     learner.critic.online.weights[-1].data.zero_()
-    assert learner.gap(learner.sample(), torch.zeros(2, rows), torch.Generator()).detach() == pytest.approx(
+    assert learner.gap(next(learner.batches(1)), torch.zeros(2, rows), torch.Generator()).detach() == pytest.approx(
         np.full((2, rows), 4.094345)
     )
 
@@ -129,7 +129,7 @@ def test_the_gap_s_drawn_gradient_is_the_exact_one_on_average():
     def gradient(draws):
         learner, _ = conservative(gradient_draws=draws, batch_size=4000)
         learner.critic.online.weights[-1].data *= 300
-        gap = learner.gap(learner.sample(), torch.zeros(()), torch.Generator()).mean()
+        gap = learner.gap(next(learner.batches(1)), torch.zeros(()), torch.Generator()).mean()
         return gap.item(), torch.autograd.grad(gap, learner.critic.online.weights[0])[0]
 
     (exact_gap, exact), (gap, drawn) = gradient(30), gradient(3)
@@ -145,7 +145,7 @@ def test_the_multiplier_steers_the_gap_and_the_rate_decays(target, grows):
 
 def test_the_max_q_backup_is_above_the_plain_one():
     plain, highest = (conservative(backup=backup)[0] for backup in ("plain", "max_q"))
-    state = plain.sample()["state"]
+    state = next(plain.batches(1))["state"]
     values = [each.next_value(state, torch.Generator()) for each in (plain, highest)]
     assert values[0].shape == values[1].shape == (64, 1) and (values[1] > values[0]).float().mean() > 0.8
 
@@ -160,7 +160,7 @@ def test_demonstrations_fill_their_share_and_the_run_keeps_them(collected):
     steps = collector.collect(learner.act, 8)[0]
     learner.learn_from(StepSequence(**steps[:, 0].fields | {"reward": torch.full((8, 1), 1e6)}), 0.25)
     learner.observe(steps)
-    assert (learner.sample()["reward"] > 1e5).sum() == 16
+    assert (next(learner.batches(1))["reward"] > 1e5).sum() == 16
     shutil.rmtree("data")
     simreal.train(resume="halves", steps=128, quiet=True)
     assert same(learned_state("whole"), learned_state("halves"))

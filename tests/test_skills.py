@@ -123,7 +123,7 @@ def test_a_goal_leads_to_rest_which_pays_only_for_a_fall(share):
     task = {"name": "walker_goals", "goals": {"steps": 4}}
     learner, collector = learner_on(task, name="skills", rest_share=share, n_step=1, batch_size=2000, **SMALL)
     learner.observe(collector.collect(learner.act, 60)[0])
-    batch, resting = learner.sample(), int(2000 * share)
+    batch, resting = next(learner.batches(1)), int(2000 * share)
     now, later = (learner.policy.setter.space_of(batch[name]) == 31 for name in ("state", "next_state"))
     assert now.tolist() == [True] * resting + [False] * (2000 - resting) and later[now].all()
     assert not batch["state"][now, -16:].any() and batch["state"][now, :-16].any(1).all()

@@ -1,6 +1,7 @@
 """n-step transitions in one preallocated table, with each state stored once."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from simreal.experience.replay import Windows
 from simreal.interface.observer import Tensors
 
+_ROWS_AT_ONCE = 2048
 _FINALS_WRAP = 2**24  # float32 counts exactly up to here
 
 
@@ -84,6 +86,15 @@ class Transitions:
 
     def sample(self, size: int, generator: torch.Generator) -> Tensors:
         return self.take(self.newest(self.capacity, size, generator))
+
+    def batches(self, count: int, size: int, generator: torch.Generator) -> Iterator[Tensors]:
+        """Even draws, with their "slot". Small batches are gathered several at a time."""
+        at_once = max(1, _ROWS_AT_ONCE // size)
+        for first in range(0, count, at_once):
+            slots = self.newest(self.capacity, min(at_once, count - first) * size, generator)
+            rows = self.take(slots) | {"slot": slots}
+            for parts in zip(*(each.split(size) for each in rows.values()), strict=True):
+                yield dict(zip(rows, parts, strict=True))
 
     def take(self, slots: Tensor) -> Tensors:
         numbers = self.added - 1 - (self.added - 1 - slots) % self.capacity

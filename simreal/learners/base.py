@@ -13,6 +13,7 @@ from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import Actor, Input
 from simreal.interface.observer import Tensors
+from simreal.learners.adam import Adam
 from simreal.networks.layers import ModuleT
 from simreal.settings import Settings
 
@@ -78,7 +79,7 @@ class Learner(ABC):
     def adam(self, name: str, paces: Iterable[tuple[nn.Module, float]], **settings: Any) -> None:
         """One optimizer for several networks, each with its rate as a multiple of `lr`."""
         groups = [{"params": list(each.parameters()), "lr": self.lr * pace, "pace": pace} for each, pace in paces]
-        self.optimizers[name] = torch.optim.Adam(groups, fused=True, **settings)
+        self.optimizers[name] = Adam(groups, fused=True, **settings)
 
     def apply_rate(self) -> None:
         """Pass `lr` on to the optimizers."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from simreal.experience.step_sequence import StepSequence
+from simreal.learners.adam import Adam
 
 
 def descend(
@@ -53,7 +54,7 @@ def gradients_of(loss: Tensor, optimizer: torch.optim.Optimizer) -> list[Tensor]
 def step_with(gradients: Iterable[Tensor], optimizer: torch.optim.Optimizer) -> None:
     for parameter, gradient in zip(_parameters(optimizer), gradients, strict=True):
         parameter.grad = gradient.contiguous()
-    optimizer.step()
+    optimizer.quick_step() if isinstance(optimizer, Adam) else optimizer.step()
 
 
 def _parameters(optimizer: torch.optim.Optimizer) -> list[Tensor]:

@@ -90,7 +90,7 @@ class DQN(Replaying):
             value, target = online.expected(now.detach()), wanted @ online.support[:, None]
             losses = -(wanted * now.log_softmax(1)).sum(1, keepdim=True)
         error = value.detach() - target
-        loss = self.weighted_mean(losses[None], error[None], batch, lambda: online.action_of(best))
+        loss = self.weighted_mean(losses, error[None], batch, lambda: online.action_of(best))
         clipped_step(loss, self.optimizers["critic"], self.config.max_grad_norm)
         trail(self.target, online, self.config.tau)
         at_the_ends = {} if online.atoms == 1 else {"critic/at_the_ends": wanted[:, 0] + wanted[:, -1]}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -23,7 +23,7 @@ from simreal.learners.schedules import linear
 from simreal.networks.layers import Activation
 from simreal.networks.normalizer import Normalizer
 from simreal.settings import Fraction, Settings
-from simreal.threads import Crew, crew
+from simreal.threads import Crew, crew, torch_threads
 
 _BATCHES_REPORTED = 16
 
@@ -110,6 +110,11 @@ class Replaying(Learner):
         self.reserved_bytes = self.replay.nbytes * bool(self.own_rows)
 
     @property
+    def _is_small(self) -> bool:
+        """Whether a layer's product takes less time than sharing it between threads does."""
+        return self.config.batch_size * max(self.config.hidden, default=0) ** 2 <= 2**20
+
+    @property
     def warming_up(self) -> bool:
         return self.own_rows > 0 and self.steps_seen < self.config.warmup_steps
 
@@ -165,27 +170,32 @@ class Replaying(Learner):
         self.apply_rate()
         reports: dict[str, list[Tensor]] = defaultdict(list)
         second_generator = torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
-        with crew(self.crew_size if self.device.type == "cpu" else 1) as run:
-            for _ in range(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
-                for name, rows in self.descend(self.sample(), second_generator, run).items():
+        threads = 1 if self._is_small and self.crew_size == 1 else None
+        with torch_threads(threads), crew(self.crew_size if self.device.type == "cpu" else 1) as run:
+            for batch in self.batches(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
+                for name, rows in self.descend(batch, second_generator, run).items():
                     reports[name] = [*reports[name][1 - _BATCHES_REPORTED :], rows]
                 self.updates += 1
         return self.report({name: torch.cat(parts) for name, parts in reports.items()})
 
-    def sample(self) -> Tensors:
+    def batches(self, count: int) -> Iterator[Tensors]:
         """Any "slot" and "bias" are of the learner's own rows."""
-        batch: Tensors = {}
+        for batch in self._own_batches(count):
+            if self.recorded:
+                recorded = self.recorded.sample(self.config.batch_size - self.own_rows, self.generator)
+                batch |= {name: torch.cat([batch[name], rows]) if batch else rows for name, rows in recorded.items()}
+            yield batch
+
+    def _own_batches(self, count: int) -> Iterator[Tensors]:
         if self.weights and self.weights.priorities:
             correction = 1 - (1 - self.weights.config.priority_correction) * (1 - self.progress)
-            slots, bias = self.weights.priorities.draw(self.own_rows, correction, self.generator)
-            batch = self.replay.take(slots) | {"slot": slots, "bias": bias[:, None]}
+            for _ in range(count):  # each after the update that the last one led to
+                slots, bias = self.weights.priorities.draw(self.own_rows, correction, self.generator)
+                yield self.replay.take(slots) | {"slot": slots, "bias": bias[:, None]}
         elif self.own_rows:
-            slots = self.replay.newest(self.replay.capacity, self.own_rows, self.generator)
-            batch = self.replay.take(slots) | {"slot": slots}
-        if self.recorded:
-            recorded = self.recorded.sample(self.config.batch_size - self.own_rows, self.generator)
-            batch |= {name: torch.cat([batch[name], rows]) if batch else rows for name, rows in recorded.items()}
-        return batch
+            yield from self.replay.batches(count, self.own_rows, self.generator)
+        else:
+            yield from ({} for _ in range(count))
 
     @abstractmethod
     def descend(self, batch: Tensors, second_generator: torch.Generator, run: Crew) -> Tensors:
@@ -195,7 +205,7 @@ class Replaying(Learner):
         return action
 
     def weighted_mean(self, losses: Tensor, error: Tensor, batch: Tensors, next_action: Callable[[], Tensor]) -> Tensor:
-        """Of a critic's losses, [critics, rows, 1]. The weights' own networks take their step here."""
+        """Of a critic's losses, [critics, rows, 1] or [rows, 1]. The weights' own networks take their step here."""
         if not self.weights:
             return losses.mean()
         config, own = self.weights.config, slice(self.own_rows)
@@ -219,7 +229,7 @@ class Replaying(Learner):
         if optimizer := self.optimizers.get("weights"):
             step_with(gradients_of(loss, optimizer), optimizer)
         self.weights_spread = weights.std(1).mean()
-        return (losses * torch.nn.functional.pad(weights, (0, 0, 0, losses.shape[1] - self.own_rows), value=1)).mean()
+        return (losses * torch.nn.functional.pad(weights, (0, 0, 0, losses.shape[-2] - self.own_rows), value=1)).mean()
 
     def report(self, batches: Tensors) -> Tensors:
         """From the rows of the last few batches. Those whose names have a slash are averaged as they are."""

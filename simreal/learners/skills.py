@@ -1,6 +1,7 @@
 """Skills for many goal spaces, learned with no task: the lower level of HSD-3 (Gehring et al., 2021)."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +96,11 @@ class Skills(SoftActorCritic):
             described["next_state"] = (following * self.without_goal).where(steps.goal_ended[..., None], following)
         return described
 
-    def sample(self) -> Tensors:
-        batch, resting = super().sample(), slice(int(self.config.rest_share * self.config.batch_size))
+    def batches(self, count: int) -> Iterator[Tensors]:
+        return map(self._with_rest, super().batches(count))
+
+    def _with_rest(self, batch: Tensors) -> Tensors:
+        resting = slice(int(self.config.rest_share * self.config.batch_size))
         batch["state"][resting] *= self.without_goal
         batch["next_state"][resting] *= self.without_goal
         batch["reward"][resting] = batch["reward"][resting].clamp(max=0) * (batch["discount"][resting] == 0)

@@ -46,7 +46,7 @@ class QNetwork(Actor):
     def heads(self, inputs: Tensor, memory: Tensor, done: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """[..., branches, levels, atoms]: values, or logits. Also the memory after."""
         output, memory = self.network(inputs, memory, done)
-        heads = output[..., : self.width].unflatten(-1, (self.branches, self.levels, self.atoms))
+        heads = (output[..., :-1] if self.is_duelling else output).unflatten(-1, (self.branches, self.levels, -1))
         if self.is_duelling:
             heads = heads + (output[..., -1:, None, None] - heads.mean(-2, keepdim=True))
         return heads, memory
@@ -60,7 +60,8 @@ class QNetwork(Actor):
 
     def at(self, heads: Tensor, choices: Tensor) -> Tensor:
         """[..., atoms]."""
-        return heads.take_along_dim(choices[..., None, None], -2).mean((-3, -2))
+        chosen = heads.gather(-2, choices[..., None, None].expand(*choices.shape, 1, self.atoms))
+        return chosen.flatten(-3) if self.branches == 1 else chosen.mean((-3, -2))
 
     def action_of(self, choices: Tensor) -> Tensor:
         return choices * (2 / (self.levels - 1)) - 1 if self.is_grid else choices.float()

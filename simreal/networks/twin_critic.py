@@ -1,6 +1,8 @@
 """Two action-value networks that run as one."""
 
+from collections.abc import Sequence
 from copy import deepcopy
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +10,10 @@ from torch import Tensor, nn
 from simreal.interface.actor import Input
 from simreal.networks.layers import ACTIVATIONS, Activation, Linear, mlp, stack
 from simreal.networks.network import normalizer_for
+from simreal.networks.products import is_large, linear
 
 _ROWS_AT_ONCE = 1024
+_FOUND: WeakKeyDictionary[nn.Module, list[Tensor]] = WeakKeyDictionary()
 
 
 class Pair(nn.Module):
@@ -20,22 +24,34 @@ class Pair(nn.Module):
     ) -> None:
         super().__init__()
         layers = stack([mlp(sizes, activation, 0.01, generator) for _ in range(count)])
-        linear = [layer for layer in layers if isinstance(layer, Linear)]
-        self.weights = nn.ParameterList(layer.weight.detach().mT.contiguous() for layer in linear)
-        self.biases = nn.ParameterList(layer.bias.detach()[:, None] for layer in linear)
+        affine = [layer for layer in layers if isinstance(layer, Linear)]
+        self.weights = nn.ParameterList(layer.weight.detach().mT.contiguous() for layer in affine)
+        self.biases = nn.ParameterList(layer.bias.detach()[:, None] for layer in affine)
         self.activation, self.layer_norm = ACTIVATIONS[activation](), layer_norm
 
-    def forward(self, rows: Tensor, only_first: bool = False) -> Tensor:
-        """Each may also have rows of its own."""
-        layers = [
-            (weight[:1], bias[:1]) if only_first else (weight, bias)
-            for weight, bias in zip(self.weights, self.biases, strict=True)
-        ]
-        values = rows.expand(len(layers[0][0]), -1, -1)
-        for depth, (weight, bias) in enumerate(layers):
+    def forward(self, rows: Tensor, frozen: slice | None = None) -> Tensor:
+        """Each may also have rows of its own. With `frozen`, only those members run, and get no gradient."""
+        every = [each.detach()[frozen] for each in _parameters_of(self)] if frozen else _parameters_of(self)
+        weights, biases = every[: len(every) // 2], every[len(every) // 2 :]
+        rows = rows.expand(len(weights[0]), -1, -1)
+        can_share = len(rows) > 1 and torch.get_num_threads() > 1  # a batched product gives each member a thread
+        if not can_share and any(is_large(rows, weight) for weight in weights):
+            members = zip(rows, zip(*weights, strict=True), zip(*biases, strict=True), strict=True)
+            return torch.stack([self._through(*member) for member in members])
+        return self._through(rows, weights, biases)
+
+    def _through(self, values: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) -> Tensor:
+        """All members at once, or one."""
+        for depth, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
             if depth == 1 and self.layer_norm:
-                values = torch.layer_norm(values, values.shape[2:])
-            values = bias.baddbmm(self.activation(values) if depth else values, weight)
+                values = torch.layer_norm(values, values.shape[-1:])
+            values = self.activation(values) if depth else values
+            if weight.dim() == 2:
+                values = linear(values, weight.T, bias[0])
+            elif weight.shape[2] == 1:  # MKL is quicker at making a row than a column
+                values = bias.baddbmm(weight.mT, values.mT).mT
+            else:
+                values = bias.baddbmm(values, weight)
         return values
 
 
@@ -63,10 +79,12 @@ class TwinCritic(nn.Module):
         return (self.target if target else self.online)(torch.cat([self.normalizer(state), action], 1))
 
     def least(self, state: Tensor, action: Tensor, target: bool = False) -> Tensor:
-        return self(state, action, target).min(0).values
+        """This and `first` have a gradient only along the action."""
+        pair = self.target if target else self.online
+        return pair(torch.cat([self.normalizer(state), action], 1), frozen=slice(None)).min(0).values
 
     def first(self, state: Tensor, action: Tensor) -> Tensor:
-        return self.online(torch.cat([self.normalizer(state), action], 1), only_first=True)[0]
+        return self.online(torch.cat([self.normalizer(state), action], 1), frozen=slice(1))[0]
 
     def of_many(self, state: Tensor, actions: Tensor, target: bool = False) -> Tensor:
         """[critics, rows, many], for `actions` of [rows, many, size], or with actions for each critic."""
@@ -79,4 +97,11 @@ class TwinCritic(nn.Module):
 @torch.no_grad()
 def trail(target: nn.Module, online: nn.Module, tau: float) -> None:
     """Polyak averaging: target <- (1 - tau) target + tau online."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), tau)
+    torch._foreach_lerp_(_parameters_of(target), _parameters_of(online), tau)
+
+
+def _parameters_of(module: nn.Module) -> list[Tensor]:
+    """Finding them takes longer than a small network's layer does."""
+    if module not in _FOUND:
+        _FOUND[module] = list(module.parameters())
+    return _FOUND[module]
