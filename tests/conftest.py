@@ -29,8 +29,9 @@ def _curves_are_built_but_not_drawn(request, monkeypatch):
 def pytest_collection_modifyitems(items):
     """The two workers start at the two halves of this list. A long test that began late would keep one waiting."""
     long = [item for item in items if item.get_closest_marker("long")]
-    rest = [item for item in items if item not in long]
-    items[:] = [*long[::2], *rest[: len(rest) // 2], *long[1::2], *rest[len(rest) // 2 :]]
+    skilled = [item for item in items if "slider_skills" in item.fixturenames]  # so that only one worker trains them
+    rest = [item for item in items if item not in long + skilled]
+    items[:] = [*long[::2], *skilled, *rest[: len(rest) // 2], *long[1::2], *rest[len(rest) // 2 :]]
 
 
 @pytest.fixture

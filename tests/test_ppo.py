@@ -1,5 +1,7 @@
 """PPO's parts against known values, and PPO itself against tasks that it must learn."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers import iterate, learner_on, view_of
@@ -164,9 +166,10 @@ def test_ppo_learns_in_each_kind_of_space_and_its_bundle_knows_the_answers(actio
 
 @pytest.mark.long
 @pytest.mark.draws
-def test_the_demo_swings_the_furuta_pendulum_up_on_its_twins(cli, tmp_path):
+def test_the_demo_swings_the_furuta_pendulum_up_on_its_twins(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("simreal.workflows.demo.sweep", partial(simreal.sweep, vary=["mass"]))  # all take a minute
     status, output, _ = cli("demo", "out=demo")
-    assert status == 0 and "On twins" in output
+    assert status == 0 and "On twins" in output and (tmp_path / "demo" / "sweep" / "report.html").exists()
     assert simreal.evaluate("demo")["success_rate"] >= 0.9
     assert simreal.deploy("demo/bundle", robot="twin")["success_rate"] >= 0.9
     assert (tmp_path / "demo" / "twin" / "twin.png").stat().st_size > 10_000
