@@ -1,17 +1,24 @@
+import gc
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 import toys  # noqa: F401  (registers them)
 from helpers import SLIDER_SKILLS, TINY, write_slider
 from hypothesis import settings
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 import simreal
 from simreal.cli.main import run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# Two costs that no test is about: torch lists its operators anew for each export, and the collector walks all of torch.
+ONNXRegistry.from_torchlib = cache(ONNXRegistry.from_torchlib)
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
