@@ -12,6 +12,11 @@ from simreal.networks.twin_critic import Pair
 from simreal.threads import torch_threads
 
 
+@pytest.fixture(autouse=True)
+def _whoever_made_the_cpu(monkeypatch):
+    monkeypatch.setattr(products, "_USES_ONEDNN", products._HAS_ONEDNN)
+
+
 @pytest.mark.parametrize("is_transposed", [False, True])
 def test_a_large_product_has_torch_s_values_and_gradients(is_transposed):
     torch.manual_seed(0)

@@ -8,6 +8,7 @@ from torch.autograd.function import once_differentiable
 
 _FEWEST_ROWS, _NARROWEST = 128, 128  # below these, the call costs more than it saves
 _HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_USES_ONEDNN = _HAS_ONEDNN and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]  # there, MKL is quicker
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -18,7 +19,7 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def is_large(rows: Tensor, weight: Tensor) -> bool:
-    is_wide = _HAS_ONEDNN and min(weight.shape[-2:]) >= _NARROWEST and rows.shape[-2] >= _FEWEST_ROWS
+    is_wide = _USES_ONEDNN and min(weight.shape[-2:]) >= _NARROWEST and rows.shape[-2] >= _FEWEST_ROWS
     return is_wide and rows.is_cpu and rows.dtype == torch.float32
 
 
