@@ -310,6 +310,11 @@ def test_the_quantities_that_no_default_uses_have_an_effect_too():
     assert all(effects[name]["motion"] > 1e-3 for name in ranges)
 
 
+def test_a_range_whose_ends_mirror_each_other_has_an_effect():
+    across = {"quantity": "com", "elements": ["arm"], "axes": [0], "operation": "set", "range": [-0.005, 0.005]}
+    assert not simreal.check("furuta", randomization={"name": "none", "across": across}).problems
+
+
 def test_check_fails_on_what_does_nothing(cli, tmp_path):
     (tmp_path / "table.yaml").write_text(
         "look: {quantity: size, range: [0.5, 2]}\n"

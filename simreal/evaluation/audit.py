@@ -62,7 +62,14 @@ def measure_effect(name: str, entry: Entry, build: Callable[[Table], TaskEnviron
         return {name: entry.model_copy(update=fixed | {"every": entry.every and min(entry.every, SECONDS)})}
 
     low, high = entry.range
-    first, second = excite(build(pinned(low) if low < high else {})), excite(build(pinned(high)))
+    at_high = excite(build(pinned(high)))
+    effect = _difference(excite(build(pinned(low) if low < high else {})), at_high)
+    if effect.is_nothing and low < 0 < high:  # the ends may mirror each other
+        return _difference(excite(build(pinned(0))), at_high)
+    return effect
+
+
+def _difference(first: Motion, second: Motion) -> Effect:
     # The median world, because one that falls over differs by an amount that says nothing of the parameter.
     motion = (first.poses - second.poses).abs().amax((0, 2))
     reading = (first.readings - second.readings).abs().amax((0, 2))
