@@ -17,7 +17,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # Two costs that no test is about: torch lists its operators anew for each export, and the collector walks all of torch.
-ONNXRegistry.from_torchlib = cache(ONNXRegistry.from_torchlib)
+ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
 gc.set_threshold(50_000)
 
 
