@@ -1,6 +1,7 @@
 """PPO's parts against known values, and PPO itself against tasks that it must learn."""
 
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -166,14 +167,16 @@ def test_ppo_learns_in_each_kind_of_space_and_its_bundle_knows_the_answers(actio
 
 @pytest.mark.long
 @pytest.mark.draws
-def test_the_demo_swings_the_furuta_pendulum_up_on_its_twins(cli, tmp_path, monkeypatch):
+def test_the_demo_begins_to_learn_and_leaves_all_that_it_names(cli, monkeypatch):
+    """The whole swing-up is in benchmarks/learning.py."""
     monkeypatch.setattr("simreal.workflows.demo.sweep", partial(simreal.sweep, vary=["mass"]))  # all take a minute
-    status, output, _ = cli("demo", "out=demo")
-    assert status == 0 and "On twins" in output and (tmp_path / "demo" / "sweep" / "report.html").exists()
-    assert simreal.evaluate("demo")["success_rate"] >= 0.9
-    assert simreal.deploy("demo/bundle", robot="twin")["success_rate"] >= 0.9
-    assert (tmp_path / "demo" / "twin" / "twin.png").stat().st_size > 10_000
-    assert read_metrics(tmp_path / "demo")[-1]["critic/explained_variance"] > 0.5
+    status, output, _ = cli("demo", "steps=300000", "out=demo")
+    assert status == 0 and "On twins" in output
+    assert all(
+        Path("demo", name).stat().st_size > 10_000 for name in ("curves.png", "sweep/report.html", "twin/twin.png")
+    )
+    assert simreal.evaluate("demo", episodes=50)["return_mean"] > 100  # hanging still earns about 15
+    assert read_metrics(Path("demo"))[-1]["critic/explained_variance"] > 0.5
 
 
 def test_a_symmetric_policy_answers_a_mirror_image_with_a_mirror_image():
