@@ -16,6 +16,7 @@ from tree import error_of_q
 import simreal
 from simreal import SimrealError
 from simreal.experience.priorities import Priorities
+from simreal.learners.adam import Adam
 from simreal.learners.descent import gradients_of, step_with
 from simreal.learners.dqn import project
 from simreal.learners.r2d1 import rescale, restore
@@ -130,7 +131,7 @@ def fitted(config, rows, error, steps):
     weights = ReplayWeights(
         WeightsConfig(**config, weights_hidden=[]), rows["inputs"].shape[1], 1, 8, 1, torch.Generator()
     )
-    optimizer = torch.optim.Adam(weights.learned.parameters(), 0.02)
+    optimizer = Adam(weights.learned.parameters(), 0.02, fused=True)
     for _ in range(steps):
         found, loss = weights(rows | {"bias": torch.ones(())}, error, 0)
         step_with(gradients_of(loss, optimizer), optimizer)

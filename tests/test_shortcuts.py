@@ -44,8 +44,10 @@ def test_adam_takes_torch_s_steps():
     torch.manual_seed(0)
     ours, rows = torch.nn.Linear(3, 2), torch.randn(8, 3)
     theirs, settings = deepcopy(ours), {"lr": torch.tensor(0.1), "betas": (0.5, 0.9), "eps": 1e-3, "fused": True}
-    for network, kind in ((ours, Adam), (theirs, torch.optim.Adam)):
-        optimizer = kind(network.parameters(), **settings)
-        for _ in range(5):
-            step_with(gradients_of(network(rows).square().mean(), optimizer), optimizer)
+    quick, plain = Adam(ours.parameters(), **settings), torch.optim.Adam(theirs.parameters(), **settings)
+    for _ in range(5):
+        step_with(gradients_of(ours(rows).square().mean(), quick), quick)
+        plain.zero_grad()
+        theirs(rows).square().mean().backward()
+        plain.step()
     assert torch.equal(ours.weight, theirs.weight)

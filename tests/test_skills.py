@@ -13,6 +13,7 @@ from helpers import SLIDER_SKILLS, learner_on, shipped, write_slider
 import simreal
 from simreal import SimrealError, StepSequence
 from simreal.evaluation.reachability import Attempts, attempt_goals, summarize_attempts
+from simreal.learners.adam import Adam
 from simreal.learners.curriculum import Curriculum, CurriculumConfig
 from simreal.learners.reachability import Reachability, ReachabilityConfig
 from simreal.networks.network import Architecture, Network
@@ -91,7 +92,7 @@ def test_reachability_is_the_chance_of_surviving_a_chain():
     critic = Network({"observation": 4}, 1, Architecture([], "relu"), 0.01, generator)
     reachability = Reachability(ReachabilityConfig(n_step=2, steps_per_update=1, tau=0.2), critic, torch.device("cpu"))
     reachability.observe(StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]}))
-    reachability.fit(500, torch.optim.Adam(critic.parameters(), 0.005), generator)
+    reachability.fit(500, Adam(critic.parameters(), 0.005, fused=True), generator)
     assert critic(torch.eye(4), torch.zeros(4, 0))[0].sigmoid()[:, 0].tolist() == pytest.approx(
         [0.8**4, 0.8**3, 0.8**2, 0.8], abs=0.03
     )

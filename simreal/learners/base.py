@@ -63,7 +63,7 @@ class Learner(ABC):
         self.generator = torch.Generator().manual_seed(seed)
         self.lr = torch.tensor(lr, device=self.device)
         self.modules = nn.ModuleDict()
-        self.optimizers: dict[str, torch.optim.Optimizer] = {}
+        self.optimizers: dict[str, Adam] = {}
         self.carried: Tensors = {}
         """What passes from one rollout to the next, with one row per world."""
 

@@ -12,14 +12,14 @@ from simreal.learners.adam import Adam
 def descend(
     loss: Callable[[StepSequence], Tensor],
     batches: Iterable[StepSequence],
-    optimizer: torch.optim.Optimizer,
+    optimizer: Adam,
     max_grad_norm: float,
 ) -> Tensor:
     """One clipped step per batch. Returns the mean norm of the gradient before clipping."""
     return torch.stack([clipped_step(loss(batch), optimizer, max_grad_norm) for batch in batches]).mean()
 
 
-def clipped_step(loss: Tensor, optimizer: torch.optim.Optimizer, max_grad_norm: float) -> Tensor:
+def clipped_step(loss: Tensor, optimizer: Adam, max_grad_norm: float) -> Tensor:
     gradients = gradients_of(loss, optimizer)
     # What clip_grad_norm_ does, without bookkeeping that outweighs the arithmetic on small networks.
     norm = torch.stack(torch._foreach_norm(gradients)).norm()
@@ -39,23 +39,23 @@ def clip_rows(gradients: Tensor, max_norm: float) -> tuple[Tensor, Tensor]:
     return gradients * (max_norm / norms).clamp(max=1), norms.mean()
 
 
-def step_along(gradients: Tensor, optimizer: torch.optim.Optimizer) -> None:
+def step_along(gradients: Tensor, optimizer: Adam) -> None:
     """One step of descent for a stack of networks, from a row of gradients per member."""
     parameters = _parameters(optimizer)
     parts = gradients.split([each[0].numel() for each in parameters], 1)
     step_with(map(Tensor.reshape_as, parts, parameters), optimizer)
 
 
-def gradients_of(loss: Tensor, optimizer: torch.optim.Optimizer) -> list[Tensor]:
+def gradients_of(loss: Tensor, optimizer: Adam) -> list[Tensor]:
     """For that optimizer's parameters alone. None are computed for other networks that the loss passes through."""
     return [each.contiguous() for each in torch.autograd.grad(loss, _parameters(optimizer))]
 
 
-def step_with(gradients: Iterable[Tensor], optimizer: torch.optim.Optimizer) -> None:
+def step_with(gradients: Iterable[Tensor], optimizer: Adam) -> None:
     for parameter, gradient in zip(_parameters(optimizer), gradients, strict=True):
         parameter.grad = gradient.contiguous()
-    optimizer.quick_step() if isinstance(optimizer, Adam) else optimizer.step()
+    optimizer.quick_step()
 
 
-def _parameters(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+def _parameters(optimizer: Adam) -> list[Tensor]:
     return [each for group in optimizer.param_groups for each in group["params"]]

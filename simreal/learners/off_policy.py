@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from simreal.errors import SimrealError
 from simreal.interface.actor import Input, join
 from simreal.interface.observer import Observer, Tensors
+from simreal.learners.adam import Adam
 from simreal.learners.base import Appraisal, Inputs, Layers, widths
 from simreal.learners.descent import gradients_of, step_with
 from simreal.learners.replaying import ReplayConfig, Replaying
@@ -100,7 +101,7 @@ class OffPolicy(Replaying):
 
     def _gradients(
         self, name: str, loss_of: Callable[..., tuple[Tensor, Tensors]], *arguments: Any
-    ) -> tuple[torch.optim.Optimizer, list[Tensor], Tensors]:
+    ) -> tuple[Adam, list[Tensor], Tensors]:
         optimizer, (loss, metrics) = self.optimizers[name], loss_of(*arguments)
         return optimizer, gradients_of(loss, optimizer), {name: rows.detach() for name, rows in metrics.items()}
 

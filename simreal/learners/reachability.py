@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from simreal.experience.replay import Replay, n_step_windows
 from simreal.experience.step_sequence import StepSequence
+from simreal.learners.adam import Adam
 from simreal.learners.base import Layers
 from simreal.learners.descent import gradients_of, step_with
 from simreal.networks.network import Network
@@ -53,7 +54,7 @@ class Reachability:
         outcome = {"reached": reached[..., None], "going_on": going_on[..., None], "next_observation": following}
         self.replay.add({"observation": steps.observation} | outcome)
 
-    def fit(self, steps: int, optimizer: torch.optim.Optimizer, generator: torch.Generator) -> Tensor:
+    def fit(self, steps: int, optimizer: Adam, generator: torch.Generator) -> Tensor:
         """Learn as much as that many new steps call for, and return the last loss."""
         config, normalize = self.config, self.critic.normalizer
         for _ in range(max(1, round(steps / config.steps_per_update))):
