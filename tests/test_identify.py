@@ -103,6 +103,16 @@ def test_the_neural_posterior_of_a_gaussian_is_the_known_one():
     assert found.mean == pytest.approx([0.8], abs=0.08) and found.std**2 == pytest.approx([0.5], abs=0.06)
 
 
+def test_npdr_s_network_learns_how_sure_to_be():
+    """The noise vanishes where the second number is zero, as observed. A linear estimate's variance is a half."""
+
+    def simulate(points, rng):
+        loudness = rng.normal(size=points.shape)
+        return np.hstack([points + loudness * rng.normal(size=points.shape), loudness])
+
+    assert infer(simulate, size=1, rounds=1, draws=2000, seed=0).covariance[0, 0] < 0.15
+
+
 def test_npdr_finds_hidden_values():
     options = {"columns": COLUMNS, "fit": ["mass", "inertia", "damping", "dry_friction", "action_delay"], "window": 0.3}
     found = simreal.identify(guess(), logs=[write_csv(rows(3))], method="npdr", **options)
