@@ -5,6 +5,9 @@
   <option timestep="0.005" integrator="implicitfast" solver="PGS" iterations="10">
     <flag island="disable"/>
   </option>
+  <custom>
+    <text name="warp_solver" data="Newton"/>
+  </custom>
   <statistic center="0 0 0.25" extent="1"/>
   <visual>
     <global azimuth="120" elevation="-18" bvactive="false"/>

@@ -5,6 +5,9 @@
   <option timestep="0.005" integrator="implicitfast" solver="PGS" iterations="10">
     <flag contact="disable" island="disable"/>
   </option>
+  <custom>
+    <text name="warp_solver" data="Newton"/>
+  </custom>
   <statistic center="0.18 0 0.14" extent="0.5"/>
   <visual>
     <global azimuth="120" elevation="-20"/>

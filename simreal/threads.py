@@ -39,8 +39,3 @@ def crew(size: int) -> Iterator[Crew]:
             return [jobs[0](), *(other.result() for other in others)]
 
         yield run
-
-
-def side_by_side(*jobs: Callable[[], T]) -> list[T]:
-    with crew(len(jobs)) as run:
-        return run(jobs)

@@ -26,7 +26,11 @@ BUSES = {
     "unitree": ["robot=go2"],
 }
 # Cyclone listens on every interface, whichever it is told to use. So it gets a network that has only loopback.
-_ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+
+
+def can_isolate():
+    return subprocess.run(["env", *ISOLATED, "true"], capture_output=True).returncode == 0
 
 
 def python_for(bus):
@@ -34,8 +38,7 @@ def python_for(bus):
     if bus == "ros2":
         return ["env", f"PYTHONPATH={CHECKOUT}", str(ROS_PYTHON)] if ROS_PYTHON.exists() else None
     if bus == "unitree":
-        can_isolate = subprocess.run(["env", *_ISOLATED, "true"], capture_output=True).returncode == 0
-        return [*_ISOLATED, sys.executable] if can_isolate else None
+        return [*ISOLATED, sys.executable] if can_isolate() else None
     return [sys.executable]
 
 

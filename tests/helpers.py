@@ -56,12 +56,12 @@ class Idle(Task):
         return {"nothing": torch.zeros(self.worlds.count)}
 
 
-def environment_of(xml, rows=None, worlds=1, **settings):
+def environment_of(xml, rows=None, worlds=1, sim="native", **settings):
     """A model with no task to speak of, under a randomization table."""
     Path("model.xml").write_text(xml)
     defaults = {"dt": 0.005, "seconds": 100, "observation": ["last_action"], "reward": {"nothing": 1}}
     config = TaskConfig(name="idle", model="model.xml", **defaults | settings)
-    environment = TaskEnvironment(Idle, config, parse_table(rows or {}), worlds, seed=0, training=False)
+    environment = TaskEnvironment(Idle, config, parse_table(rows or {}), worlds, seed=0, training=False, sim=sim)
     environment.reset_all()
     return environment
 

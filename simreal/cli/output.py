@@ -1,6 +1,7 @@
 """Showing what each verb returned."""
 
 import logging
+import os
 import shlex
 import sys
 import textwrap
@@ -20,7 +21,12 @@ class _Messages(logging.Handler):
 def log_to_terminal() -> None:
     logger = logging.getLogger("simreal")
     logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if _speaks() else logging.ERROR)
+
+
+def _speaks() -> bool:
+    """Under `torchrun`, all ranks would say the same. Errors are each one's own."""
+    return "WORLD_SIZE" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
 def show(verb: str, result: Any) -> None:
@@ -32,7 +38,7 @@ def show(verb: str, result: Any) -> None:
             print(f"\nThe task is in {result['out']}. Next: simreal train task={shlex.quote(str(result['out']))}")
         case "check":
             _show_check(result)
-        case "train":
+        case "train" if _speaks():
             print(f"The run is in {result}")
         case "eval":
             _show_evaluation(result)

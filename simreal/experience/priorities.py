@@ -28,7 +28,7 @@ class Priorities(nn.Module):
 
     def revise(self, slots: Tensor, errors: Tensor) -> None:
         values = (errors + _LEAST) ** self.exponent
-        self.highest = (0.999 * self.highest).maximum(values.max())
+        self.highest.copy_((0.999 * self.highest).maximum(values.max()))
         self._set(slots, values)
 
     def _set(self, slots: Tensor, values: Tensor) -> None:
@@ -38,7 +38,7 @@ class Priorities(nn.Module):
 
     def draw(self, size: int, correction: float, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Slots; and weights, up to a factor, that undo the bias of the draw to the power of `correction`."""
-        shares = (1 - torch.rand(2, size, generator=generator)).to(self.sums.device)
+        shares = 1 - torch.rand(2, size, generator=generator, device=self.sums.device)
         totals = self.sums.cumsum(0)
         block = torch.searchsorted(totals, shares[0] * totals[-1])
         totals = self.values[block].cumsum(1)

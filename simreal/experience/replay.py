@@ -66,7 +66,7 @@ class Replay:
         self.added += len(rows)
 
     def sample(self, size: int, generator: torch.Generator) -> Tensors:
-        return self.take(torch.randint(len(self), (size,), generator=generator).to(self.device))
+        return self.take(torch.randint(len(self), (size,), generator=generator, device=self.device))
 
     def take(self, slots: Tensor) -> Tensors:
         rows = self.table.index_select(0, slots)

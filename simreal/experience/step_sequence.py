@@ -43,7 +43,7 @@ class StepSequence:
                 raise SimrealError(f"'{name}' is a method or property of StepSequence. Give the field another name.")
 
     @classmethod
-    def _trusted(cls, fields: dict[str, Tensor]) -> "StepSequence":
+    def unchecked(cls, fields: dict[str, Tensor]) -> "StepSequence":
         steps = cls.__new__(cls)
         steps.fields = fields
         return steps
@@ -84,11 +84,11 @@ class StepSequence:
         return StepSequence(**self.fields, **added)
 
     def to(self, device: torch.device | str) -> "StepSequence":
-        return self._trusted({name: values.to(device) for name, values in self.fields.items()})
+        return self.unchecked({name: values.to(device) for name, values in self.fields.items()})
 
     def select(self, *names: str) -> "StepSequence":
         """The required fields and the named ones."""
-        return self._trusted({name: self.fields[name] for name in (*REQUIRED, *names)})
+        return self.unchecked({name: self.fields[name] for name in (*REQUIRED, *names)})
 
     @classmethod
     def concatenate(cls, parts: Sequence["StepSequence"], continuous: bool = False) -> "StepSequence":
@@ -100,14 +100,14 @@ class StepSequence:
         if not continuous:
             joins = torch.tensor([len(part) for part in parts]).cumsum(0)[:-1] - 1
             fields["truncated"][joins] |= ~fields["terminated"][joins]
-        return cls._trusted(fields)
+        return cls.unchecked(fields)
 
     def episodes(self) -> Iterator["StepSequence"]:
         """Each episode, or the part of it that is here, as a sequence of one world."""
         for world, done in enumerate(self.done.unbind(1)):
             bounds = [0, *(done[:-1].nonzero()[:, 0] + 1).tolist(), len(self)]
             for start, stop in pairwise(bounds):
-                yield self._trusted({name: values[start:stop, world, None] for name, values in self.fields.items()})
+                yield self.unchecked({name: values[start:stop, world, None] for name, values in self.fields.items()})
 
     def batches(
         self, size: int, generator: torch.Generator | None = None, together: int = 1
@@ -120,7 +120,7 @@ class StepSequence:
         flat = {name: values.flatten(0, 1) for name, values in self.fields.items()}
         for runs in self._shuffled_runs(len(self), together, generator).split(math.ceil(size / together)):
             ids = runs.flatten()
-            yield self._trusted({name: values.index_select(0, ids)[None] for name, values in flat.items()})
+            yield self.unchecked({name: values.index_select(0, ids)[None] for name, values in flat.items()})
 
     def world_batches(
         self, count: int, generator: torch.Generator | None = None, together: int = 1
@@ -131,13 +131,13 @@ class StepSequence:
                 f"{self.worlds} worlds cannot make {count} batches. Ask for 1 to {self.worlds // together}."
             )
         for runs in self._shuffled_runs(1, together, generator).tensor_split(count):
-            yield self._trusted({name: values.index_select(1, runs.flatten()) for name, values in self.fields.items()})
+            yield self.unchecked({name: values.index_select(1, runs.flatten()) for name, values in self.fields.items()})
 
     def _shuffled_runs(self, steps: int, together: int, generator: torch.Generator | None) -> Tensor:
         if together < 1 or self.worlds % together:
             raise SimrealError(f"{self.worlds} worlds do not fall into runs of {together}. Choose a divisor.")
-        order = torch.randperm(steps * self.worlds // together, generator=generator)
-        return (together * order[:, None] + torch.arange(together)).to(self.reward.device)
+        order = torch.randperm(steps * self.worlds // together, generator=generator, device=self.reward.device)
+        return together * order[:, None] + torch.arange(together, device=order.device)
 
     def episode_batches(self, size: int, generator: torch.Generator | None = None) -> Iterator["StepSequence"]:
         """Every episode once, shuffled, joined whole until a batch has at least `size` steps."""

@@ -80,9 +80,8 @@ class Transitions:
 
     def newest(self, most: int, size: int, generator: torch.Generator) -> Tensor:
         """Slots, drawn evenly from the `most` newest."""
-        return (
-            self.added - 1 - torch.randint(min(most, len(self)), (size,), generator=generator).to(self.device)
-        ) % self.capacity
+        ages = torch.randint(min(most, len(self)), (size,), generator=generator, device=self.device)
+        return (self.added - 1 - ages) % self.capacity
 
     def sample(self, size: int, generator: torch.Generator) -> Tensors:
         return self.take(self.newest(self.capacity, size, generator))

@@ -8,7 +8,6 @@ from torch import Tensor
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.actor_critic import ActorCritic, OnePassConfig
-from simreal.learners.descent import descend
 from simreal.networks.action_statistics import ActionStatistics
 
 
@@ -30,5 +29,5 @@ class A2C(ActorCritic):
     def update(self, progress: float) -> dict[str, Tensor]:
         self.begin_update(progress)
         loss = partial(self.joint_loss, self.config.value_weight)
-        norm = descend(loss, self.batches(), self.optimizers["joint"], self.config.max_grad_norm)
+        norm = self.descend("joint", loss, self.batches())
         return self.end_update() | {"grad_norm/joint": norm}

@@ -1,12 +1,14 @@
 """What PPO, A2C and SVPG share: a critic that may see more than the actor, and advantages from it."""
 
 from abc import abstractmethod
+from collections.abc import Hashable
 from typing import Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from simreal import ranks
 from simreal.experience.returns import gae
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import join, join_next
@@ -60,7 +62,8 @@ class OnePassConfig(ActorCriticConfig):
 def standardize(values: Tensor, groups: int = 1) -> Tensor:
     """To mean 0 and deviation 1, within each group of worlds. World w is in group w mod `groups`."""
     grouped = values.reshape(-1, groups)
-    return ((grouped - grouped.mean(0)) / (grouped.std(0, correction=0) + 1e-8)).view_as(values)
+    mean, variance = ranks.pool(grouped.mean(0), grouped.var(0, correction=0))
+    return ((grouped - mean) / (variance.sqrt() + 1e-8)).view_as(values)
 
 
 class ActorCritic(OnPolicy):
@@ -115,6 +118,10 @@ class ActorCritic(OnPolicy):
     def begin_update(self, progress: float) -> None:
         super().begin_update(progress)
         self.focused = self.config.epopt < 1 and progress >= self.config.epopt_warmup
+
+    @property
+    def phase(self) -> Hashable:
+        return self.focused
 
     def advantage(self, steps: StepSequence) -> Tensor:
         """What a policy's loss weighs each step by."""

@@ -1,7 +1,7 @@
 """What the training loop asks of a learner, and how any learner is saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -9,11 +9,13 @@ import torch
 from pydantic import AfterValidator, Field, PositiveInt
 from torch import Tensor, nn
 
+from simreal import ranks
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import Actor, Input
 from simreal.interface.observer import Tensors
 from simreal.learners.adam import Adam
+from simreal.learners.graphs import CudaRecorder, Graphs, Step
 from simreal.networks.layers import ModuleT
 from simreal.settings import Settings
 
@@ -49,7 +51,8 @@ class Appraisal(NamedTuple):
 class Learner(ABC):
     """Built as `Learner(config, view, observer, seed)`, where `view` has the shapes of the environment's.
 
-    It lives on the device of that view. Its random numbers are drawn on the CPU, so they are the same on any device.
+    It lives on the device of that view. Its first weights come from `generator`, and so are the same on any device.
+    All later random numbers come from `draws`, which is on its own.
     """
 
     Config: ClassVar[type[LearnerConfig]]
@@ -61,6 +64,11 @@ class Learner(ABC):
     def __init__(self, view: Tensors, seed: int, lr: float) -> None:
         self.worlds, self.device = len(view["observation"]), view["observation"].device
         self.generator = torch.Generator().manual_seed(seed)
+        on_gpu = self.device.type in ("cuda", "mps")
+        self.draws = torch.Generator(self.device).manual_seed(seed) if on_gpu else self.generator
+        self.second_draws = torch.Generator(self.draws.device)
+        """For a job that runs beside another. Seed it from `generator` before each update."""
+        self.graphs: Graphs | None = None
         self.lr = torch.tensor(lr, device=self.device)
         self.modules = nn.ModuleDict()
         self.optimizers: dict[str, Adam] = {}
@@ -85,7 +93,25 @@ class Learner(ABC):
         """Pass `lr` on to the optimizers."""
         for optimizer in self.optimizers.values():
             for group in optimizer.param_groups:
-                group["lr"] = self.lr * group["pace"]
+                torch.mul(self.lr, group["pace"], out=group["lr"])
+
+    def capture_steps(self) -> None:
+        """From now on, as CUDA graphs."""
+        self.graphs = Graphs(CudaRecorder([self.draws, self.second_draws]))
+
+    def take_step(self, name: str, step: Step, batch: Tensors) -> Tensors:
+        """One step of descent, which keeps to the rules in `graphs.py`."""
+        return self.graphs.run((name, self.phase), step, batch) if self.graphs else step(batch)
+
+    @property
+    def phase(self) -> Hashable:
+        """The Python values that steer a step, and that change in training."""
+        return None
+
+    @property
+    def can_use_threads(self) -> bool:
+        """Whether steps may run side by side. Ranks must exchange their gradients in one order."""
+        return self.device.type == "cpu" and ranks.count() == 1 and not self.graphs
 
     @abstractmethod
     def act(self, view: Tensors) -> Tensors:
@@ -120,6 +146,7 @@ class Learner(ABC):
             "lr": self.lr,
             "carried": self.carried,
             "rng": self.generator.get_state(),
+            "device_rng": {} if self.draws is self.generator else {self.device.type: self.draws.get_state()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -127,8 +154,17 @@ class Learner(ABC):
         self.lr.copy_(state["lr"])
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
+            for group in optimizer.param_groups:
+                group["lr"] = group["lr"].to(self.device)
         self.carried = {name: state["carried"][name].to(self.device) for name in self.carried}
         self.generator.set_state(state["rng"])
+        if self.device.type in state.get("device_rng", {}):
+            self.draws.set_state(state["device_rng"][self.device.type])
+        elif self.draws is not self.generator:
+            self.seed_from_generator(self.draws)
+
+    def seed_from_generator(self, other: torch.Generator) -> None:
+        other.manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         """Take the networks that both learners have. So PPO can go on from a student, which has no critic."""

@@ -1,6 +1,5 @@
 """Behaviour cloning: make the data's actions likely. The baseline for any learner from recordings."""
 
-import torch
 from pydantic import Field
 
 from simreal.interface.mirror import find_reflection
@@ -46,7 +45,7 @@ class BC(Replaying):
     def act(self, view: Tensors) -> Tensors:
         return {"action": self.policy(view)[0]}
 
-    def descend(self, batch: Tensors, second_generator: torch.Generator, run: Crew) -> Tensors:
+    def descend(self, batch: Tensors, run: Crew) -> Tensors:
         loss = -self.exploration.log_density(self.policy.output(batch["state"]), batch["action"])
         step_with(gradients_of(loss.mean(), self.optimizers["actor"]), self.optimizers["actor"])
         return {"loss/policy": loss.detach()}

@@ -4,12 +4,14 @@ gap = T logsumexp over proposed a of ((Q(s, a) - log q(a)) / T) - Q(s, a of the 
 """
 
 import math
+from collections.abc import Hashable
 from typing import Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from simreal import ranks
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.base import Inputs
 from simreal.learners.descent import step_with
@@ -69,7 +71,7 @@ class CQL(FlatSoftActorCritic):
             (now, log_now), (later, log_later) = (
                 self._propose(batch[name], generator) for name in ("state", "next_state")
             )
-            uniform = 2 * torch.rand(now.shape, generator=generator).to(self.device) - 1
+            uniform = 2 * torch.rand(now.shape, generator=generator, device=self.device) - 1
             actions = torch.cat([uniform, now, later], 1)
             log_density = torch.cat([torch.full_like(log_now, -now.shape[2] * math.log(2)), log_now, log_later], 1)
         is_exact = config.gradient_draws >= actions.shape[1]
@@ -79,10 +81,9 @@ class CQL(FlatSoftActorCritic):
         if not is_exact:
             # Its gradient is the mean of Q's under softmax(logits). Evenly spaced draws estimate that without bias.
             draws = config.gradient_draws
-            shares = (torch.arange(draws) + torch.rand(*logits.shape[:2], 1, generator=generator)) / draws
-            chosen = torch.searchsorted(logits.softmax(2).cumsum(2), shares.to(self.device)).clamp(
-                max=actions.shape[1] - 1
-            )
+            offset = torch.rand(*logits.shape[:2], 1, generator=generator, device=self.device)
+            shares = (torch.arange(draws, device=self.device) + offset) / draws
+            chosen = torch.searchsorted(logits.softmax(2).cumsum(2), shares).clamp(max=actions.shape[1] - 1)
             drawn = self.critic.of_many(state, actions[None].take_along_dim(chosen[..., None], 2)).mean(2)
             soft_maximum = soft_maximum + drawn - drawn.detach()
         return soft_maximum - data_values
@@ -92,9 +93,13 @@ class CQL(FlatSoftActorCritic):
         gap = self.gap(batch, metrics["q"].T, generator)
         penalty, multiplier = config.conservatism * gap.mean(), self.multiplier()
         if config.gap_target is not None:
-            step_with([multiplier * (config.gap_target - penalty.detach())], self.optimizers["multiplier"])
+            step_with([multiplier * (config.gap_target - ranks.mean(penalty.detach()))], self.optimizers["multiplier"])
             self.multiplier.log.data.clamp_(max=_LARGEST_LOG_MULTIPLIER)
         return loss + multiplier[0] * penalty, metrics | {"critic/gap": gap.mean(0), "critic/multiplier": multiplier}
+
+    @property
+    def phase(self) -> Hashable:
+        return super().phase, self.updates < self.config.cloning_updates
 
     def actor_value(self, state: Tensor, output: Tensor, drawn: Tensor, replayed: Tensor) -> Tensor:
         if self.updates < self.config.cloning_updates:

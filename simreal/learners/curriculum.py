@@ -43,7 +43,7 @@ class Curriculum(nn.Module):
         self.register_buffer("weights", self.open / self.open.sum())
 
     def _points(self, *shape: int) -> Tensor:
-        return (2 * torch.rand(*shape, self.features, generator=self.generator) - 1).to(self.weights.device)
+        return 2 * torch.rand(*shape, self.features, generator=self.generator, device=self.weights.device) - 1
 
     @torch.no_grad()
     def choose(self, worlds: Tensor, body: Tensor) -> tuple[Tensor, Tensor]:

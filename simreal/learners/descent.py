@@ -1,25 +1,16 @@
-"""Gradient descent over batches of steps."""
+"""Steps of gradient descent. With several ranks, a gradient is the mean of theirs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
-from simreal.experience.step_sequence import StepSequence
+from simreal import ranks
 from simreal.learners.adam import Adam
 
 
-def descend(
-    loss: Callable[[StepSequence], Tensor],
-    batches: Iterable[StepSequence],
-    optimizer: Adam,
-    max_grad_norm: float,
-) -> Tensor:
-    """One clipped step per batch. Returns the mean norm of the gradient before clipping."""
-    return torch.stack([clipped_step(loss(batch), optimizer, max_grad_norm) for batch in batches]).mean()
-
-
 def clipped_step(loss: Tensor, optimizer: Adam, max_grad_norm: float) -> Tensor:
+    """Returns the norm of the gradient before clipping."""
     gradients = gradients_of(loss, optimizer)
     # What clip_grad_norm_ does, without bookkeeping that outweighs the arithmetic on small networks.
     norm = torch.stack(torch._foreach_norm(gradients)).norm()
@@ -48,7 +39,7 @@ def step_along(gradients: Tensor, optimizer: Adam) -> None:
 
 def gradients_of(loss: Tensor, optimizer: Adam) -> list[Tensor]:
     """For that optimizer's parameters alone. None are computed for other networks that the loss passes through."""
-    return [each.contiguous() for each in torch.autograd.grad(loss, _parameters(optimizer))]
+    return ranks.means([each.contiguous() for each in torch.autograd.grad(loss, _parameters(optimizer))])
 
 
 def step_with(gradients: Iterable[Tensor], optimizer: Adam) -> None:

@@ -11,7 +11,6 @@ from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import simulation_only
 from simreal.interface.observer import Observer, Tensors
-from simreal.learners.descent import descend
 from simreal.learners.on_policy import OnPolicy, OnPolicyConfig
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.policy import Policy
@@ -65,7 +64,7 @@ class Distill(OnPolicy):
             return -compute_action_statistics(batch, self.policy).log_prob.mean()
 
         self.begin_update(progress)
-        norm = descend(loss, self.batches(self.config.epochs), self.optimizers["policy"], self.config.max_grad_norm)
+        norm = self.descend("policy", loss, self.batches(self.config.epochs))
         return self.end_update() | {"grad_norm/policy": norm}
 
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:

@@ -69,13 +69,13 @@ class DQN(Replaying):
         falling = (
             self.config.epsilon(self.progress) if self.starts_at_random and self.own_rows else self.config.final_epsilon
         )
-        return self.policy.explore(view, 1 if self.acts_at_random else falling, self.generator)
+        return self.policy.explore(view, 1 if self.acts_at_random else falling, self.draws)
 
     def encode(self, action: Tensor) -> Tensor:
         levels = torch.arange(self.policy.levels, device=self.device)
         return (self.policy.choices_of(action)[..., None] == levels).flatten(1).float()
 
-    def descend(self, batch: Tensors, second_generator: torch.Generator, run: Crew) -> Tensors:
+    def descend(self, batch: Tensors, run: Crew) -> Tensors:
         online, no_memory = self.policy, batch["state"][:, :0]
         with torch.no_grad():
             later, _ = self.target.heads(batch["next_state"], no_memory)

@@ -7,6 +7,7 @@ episodes of its age usually go on to earn.
 import torch
 from torch import Tensor, nn
 
+from simreal import ranks
 from simreal.experience.returns import discounted_sum
 from simreal.experience.step_sequence import StepSequence
 
@@ -33,10 +34,10 @@ class ReturnForecast(nn.Module):
         earned, age = torch.stack(history).unbind(-1)
         index = (age.long() - 1).clamp(max=OLDEST - 1)
         totals, counts = (
-            torch.zeros_like(self.reward_by_age).index_add(0, index.flatten(), values.flatten())
+            ranks.mean(torch.zeros_like(self.reward_by_age).index_add(0, index.flatten(), values.flatten()))
             for values in (steps.reward, torch.ones_like(steps.reward))
         )
-        self.reward_by_age.lerp_(totals / counts.clamp(min=1), _RATE * (counts > 0))
+        self.reward_by_age.lerp_(totals / counts.clamp(min=1 / ranks.count()), _RATE * (counts > 0))
         to_come = self.reward_by_age.sum() - self.reward_by_age.cumsum(0)
         return earned + to_come[index] * ~steps.terminated, so_far
 

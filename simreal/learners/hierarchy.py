@@ -97,8 +97,8 @@ class Hierarchy(OffPolicy):
     def act(self, view: Tensors) -> Tensors:
         policy, inputs = self.policy, self.policy.normalizer(view["observation"])
         logits = policy.space_logits(inputs)
-        mask = policy.masks[choose(logits * (not self.acts_at_random), self.generator)]
-        goal = self.at_random(*mask.shape) if self.acts_at_random else self._draw_goal(inputs, mask, self.generator)[0]
+        mask = policy.masks[choose(logits * (not self.acts_at_random), self.draws)]
+        goal = self.at_random(*mask.shape) if self.acts_at_random else self._draw_goal(inputs, mask, self.draws)[0]
         decision = policy.in_force(view["memory"], mask, goal)
         decision = view["memory"].where(self._persists(view["memory"]), decision)
         action, memory = policy.pursue(view, decision)
@@ -107,8 +107,8 @@ class Hierarchy(OffPolicy):
     def _persists(self, memory: Tensor) -> Tensor:
         """Fresh decisions cancel out, and leave a robot where it stands. A held one takes it somewhere."""
         most = self.config.persistence * max(0, 1 - self.steps_seen / self.config.persistence_steps)
-        chance = 1 - (1 - most) ** torch.linspace(0, 1, len(memory))[:, None]
-        return (torch.rand(chance.shape, generator=self.generator) < chance).to(self.device) & memory.any(1, True)
+        chance = 1 - (1 - most) ** torch.linspace(0, 1, len(memory), device=self.device)[:, None]
+        return (torch.rand(chance.shape, generator=self.draws, device=self.device) < chance) & memory.any(1, True)
 
     def _draw_goal(self, inputs: Tensor, mask: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """With its mean log density over the features that count."""

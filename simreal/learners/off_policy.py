@@ -1,7 +1,7 @@
 """What learners share that fit critics of continuous actions to replayed steps, and improve an actor against them."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -82,12 +82,16 @@ class OffPolicy(Replaying):
     def actor_loss(self, state: Tensor, action: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         """With the temperatures' losses added; and what to report. `action` is the replayed one."""
 
-    def descend(self, batch: Tensors, second_generator: torch.Generator, run: Crew) -> Tensors:
+    @property
+    def phase(self) -> Hashable:
+        return self.updates % self.config.actor_every == 0
+
+    def descend(self, batch: Tensors, run: Crew) -> Tensors:
         """One step for the critics, and perhaps for the actor. Both gradients come first, so each can have a core."""
-        jobs = [partial(self._gradients, "critic", self.critic_loss, batch, self.generator)]
+        jobs = [partial(self._gradients, "critic", self.critic_loss, batch, self.draws)]
         if moves_actor := self.updates % self.config.actor_every == 0:
             jobs.append(
-                partial(self._gradients, "actor", self.actor_loss, batch["state"], batch["action"], second_generator)
+                partial(self._gradients, "actor", self.actor_loss, batch["state"], batch["action"], self.second_draws)
             )
         results = {"state": batch["state"]}
         for optimizer, gradients, metrics in run(jobs):

@@ -2,19 +2,21 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from simreal import ranks
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import join
 from simreal.interface.mirror import find_reflection
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.base import Inputs, Layers, Learner, LearnerConfig, Width, widths
+from simreal.learners.descent import clipped_step
 from simreal.learners.schedules import adapt_to_kl, linear
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.exploration import CategoricalExploration, GaussianExploration
@@ -93,7 +95,7 @@ class OnPolicy(Learner):
         return 1.0
 
     def act(self, view: Tensors) -> Tensors:
-        action, memory = self.policy.sample(view, self.generator)
+        action, memory = self.policy.sample(view, self.draws)
         return {"action": action, "next_memory": memory}
 
     def batches(self, epochs: int = 1) -> Iterator[StepSequence]:
@@ -103,9 +105,25 @@ class OnPolicy(Learner):
             if config.minibatches == 1:
                 yield steps
             elif config.has_memory:
-                yield from steps.world_batches(config.minibatches, self.generator, together)
+                yield from steps.world_batches(config.minibatches, self.draws, together)
             else:
-                yield from steps.batches(math.ceil(steps.reward.numel() / config.minibatches), self.generator, together)
+                yield from steps.batches(math.ceil(steps.reward.numel() / config.minibatches), self.draws, together)
+
+    def descend(self, name: str, loss: Callable[[StepSequence], Tensor], batches: Iterable[StepSequence]) -> Tensor:
+        """One clipped step of that optimizer per batch. Returns the mean norm of the gradient before clipping."""
+
+        def step(batch: StepSequence) -> Tensor:
+            return clipped_step(loss(batch), self.optimizers[name], self.config.max_grad_norm)
+
+        return self.for_each(name, step, batches)
+
+    def for_each(self, name: str, step: Callable[[StepSequence], Tensor], batches: Iterable[StepSequence]) -> Tensor:
+        """The mean of what those steps return."""
+
+        def on_fields(fields: Tensors) -> Tensors:
+            return {name: step(StepSequence.unchecked(fields))}
+
+        return torch.stack([self.take_step(name, on_fields, batch.fields)[name] for batch in batches]).mean(0)
 
     def begin_update(self, progress: float) -> None:
         if self.config.lr_schedule == "linear":
@@ -126,7 +144,7 @@ class OnPolicy(Learner):
         if isinstance(self.policy.exploration, GaussianExploration):
             metrics["policy/std"] = after.distribution.stddev.mean()
         if self.config.lr_schedule == "adaptive":
-            self.lr.copy_(adapt_to_kl(self.lr, kl, self.config.target_kl))
+            self.lr.copy_(adapt_to_kl(self.lr, ranks.mean(kl), self.config.target_kl))
         # Only now: with other statistics than it acted on, the probability ratio would not have started at 1.
         if self.config.normalize_observations:
             self.policy.network.normalizer.update(join(self.steps.fields, self.policy.sees))

@@ -1,7 +1,7 @@
 """Proximal policy optimization (Schulman et al., 2017)."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -10,10 +10,9 @@ from torch import Tensor
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer, Tensors
 from simreal.learners.actor_critic import ActorCritic, ActorCriticConfig
-from simreal.learners.descent import descend
 from simreal.learners.schedules import linear
 from simreal.networks.action_statistics import ActionStatistics
-from simreal.threads import side_by_side
+from simreal.threads import crew
 
 
 class PPOConfig(ActorCriticConfig):
@@ -29,14 +28,18 @@ class PPOConfig(ActorCriticConfig):
     """When the critic is fitted first. By default, `epochs`."""
 
 
-def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+def _within(values: Tensor, middle: float, reach: Any) -> Tensor:
+    return values.clamp(middle - reach, middle + reach)
+
+
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor | float) -> Tensor:
     """-mean(min(ρ A, clip(ρ, 1 - ε, 1 + ε) A))."""
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+    return -torch.minimum(ratio * advantage, _within(ratio, 1, clip) * advantage).mean()
 
 
-def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float) -> Tensor:
+def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: Tensor | float) -> Tensor:
     """½ mean(max((G - V)², (G - V_old - clip(V - V_old, -ε, ε))²))."""
-    clipped = old_value + (value - old_value).clamp(-clip, clip)
+    clipped = old_value + _within(value - old_value, 0, clip)
     return 0.5 * torch.maximum((target - value).square(), (target - clipped).square()).mean()
 
 
@@ -46,7 +49,7 @@ class PPO(ActorCritic):
 
     def __init__(self, config: PPOConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed)
-        self.clip = config.clip
+        self.clip = torch.tensor(config.clip, device=self.device)
         if config.form == "joint":
             self.optimize("joint", self.policy, self.critic)
         else:
@@ -65,7 +68,7 @@ class PPO(ActorCritic):
         config = self.config
         self.begin_update(progress)
         if config.clip_schedule == "linear":
-            self.clip = linear(config.clip, config.final_share, progress)
+            self.clip.fill_(linear(config.clip, config.final_share, progress))
         norms = {"parallel": self._in_parallel, "joint": self._jointly, "critic_first": self._critic_first}[
             config.form
         ]()
@@ -73,30 +76,30 @@ class PPO(ActorCritic):
 
     def _in_parallel(self) -> Tensors:
         """Actor and critic share no weights, so each descends its own loss, at the same time."""
-        norms, limit = [], self.config.max_grad_norm
-        for _ in range(self.config.epochs):
-            batches = list(self.batches())
-            actor = partial(descend, self.actor_loss, batches, self.optimizers["policy"], limit)
-            critic = partial(descend, self.critic_loss, batches, self.optimizers["critic"], limit)
-            norms.append(torch.stack(side_by_side(actor, critic)))
+        norms = []
+        with crew(2 if self.can_use_threads else 1) as run:
+            for _ in range(self.config.epochs):
+                batches = list(self.batches())
+                actor = partial(self.descend, "policy", self.actor_loss, batches)
+                critic = partial(self.descend, "critic", self.critic_loss, batches)
+                norms.append(torch.stack(run([actor, critic])))
         return dict(zip(("policy", "critic"), torch.stack(norms).mean(0), strict=True))
 
     def _jointly(self) -> Tensors:
-        config, loss = self.config, partial(self.joint_loss, self.config.value_weight)
-        return {"joint": descend(loss, self.batches(config.epochs), self.optimizers["joint"], config.max_grad_norm)}
+        loss = partial(self.joint_loss, self.config.value_weight)
+        return {"joint": self.descend("joint", loss, self.batches(self.config.epochs))}
 
     def _critic_first(self) -> Tensors:
         """The actor learns from the advantages of the better critic."""
-        config, limit = self.config, self.config.max_grad_norm
-        batches = self.batches(config.critic_epochs or config.epochs)
-        critic = descend(self.critic_loss, batches, self.optimizers["critic"], limit)
+        config = self.config
+        critic = self.descend("critic", self.critic_loss, self.batches(config.critic_epochs or config.epochs))
         self.steps.fields["advantage"] = self.assess()["advantage"]
-        policy = descend(self.actor_loss, self.batches(config.epochs), self.optimizers["policy"], limit)
+        policy = self.descend("policy", self.actor_loss, self.batches(config.epochs))
         return {"policy": policy, "critic": critic}
 
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:
         clipped = ((after.log_prob - self.steps.old_log_prob).exp() - 1).abs() > self.clip
         return super().report(after) | {
             "policy/clipped_share": clipped.float().mean(),
-            "schedule/clip": torch.tensor(self.clip),
+            "schedule/clip": self.clip.clone(),
         }

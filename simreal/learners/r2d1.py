@@ -88,7 +88,7 @@ class R2D1(Learner):
 
     def act(self, view: Tensors) -> Tensors:
         epsilon = self.config.epsilon(self.progress) if self.starts_at_random else self.config.final_epsilon
-        return self.policy.explore(view, epsilon, self.generator)
+        return self.policy.explore(view, epsilon, self.draws)
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:
@@ -122,19 +122,21 @@ class R2D1(Learner):
         self.lr.fill_(linear(config.lr, config.final_share, progress))
         self.apply_rate()
         for _ in range(max(1, round(self.worlds * config.horizon / config.steps_per_update))):
-            slots, bias = self.priorities.draw(config.batch_size, config.priority_correction, self.generator)
-            rows = self.replay.take(slots)
-            value, target = self.values_and_targets(
-                {name: rows[name].view(-1, *shape).transpose(0, 1) for name, shape in self.shapes.items()}
-            )
-            clipped_step(
-                ((value - target).square() * bias / bias.mean()).mean(), self.optimizers["critic"], config.max_grad_norm
-            )
-            error = (value.detach() - target).abs()
-            self.priorities.revise(slots, 0.9 * error.amax(0) + 0.1 * error.mean(0))
-            trail(self.target, self.policy, config.tau)
+            slots, bias = self.priorities.draw(config.batch_size, config.priority_correction, self.draws)
+            metrics = self.take_step("descend", self.descend, self.replay.take(slots) | {"slot": slots, "bias": bias})
+        return metrics | {"schedule/lr": self.lr.clone()}
+
+    def descend(self, rows: Tensors) -> Tensors:
+        value, target = self.values_and_targets(
+            {name: rows[name].view(-1, *shape).transpose(0, 1) for name, shape in self.shapes.items()}
+        )
+        loss = ((value - target).square() * rows["bias"] / rows["bias"].mean()).mean()
+        clipped_step(loss, self.optimizers["critic"], self.config.max_grad_norm)
+        error = (value.detach() - target).abs()
+        self.priorities.revise(rows["slot"], 0.9 * error.amax(0) + 0.1 * error.mean(0))
+        trail(self.target, self.policy, self.config.tau)
         metrics = {"loss/critic": error.square().mean(), "critic/td_error": error.mean()}
-        return metrics | {"critic/q": restore(value.detach()).mean(), "schedule/lr": self.lr.clone()}
+        return metrics | {"critic/q": restore(value.detach()).mean()}
 
     def values_and_targets(self, batch: Tensors) -> tuple[Tensor, Tensor]:
         """Rescaled, over [time, sequence]."""

@@ -5,14 +5,16 @@
 It is undiscounted, and a probability, so the loss is the cross-entropy with that target.
 """
 
+from collections.abc import Iterator
 from copy import deepcopy
 
 import torch
 from pydantic import Field, PositiveFloat
-from torch import Tensor, nn
+from torch import nn
 
 from simreal.experience.replay import Replay, n_step_windows
 from simreal.experience.step_sequence import StepSequence
+from simreal.interface.observer import Tensors
 from simreal.learners.adam import Adam
 from simreal.learners.base import Layers
 from simreal.learners.descent import gradients_of, step_with
@@ -54,17 +56,17 @@ class Reachability:
         outcome = {"reached": reached[..., None], "going_on": going_on[..., None], "next_observation": following}
         self.replay.add({"observation": steps.observation} | outcome)
 
-    def fit(self, steps: int, optimizer: Adam, generator: torch.Generator) -> Tensor:
-        """Learn as much as that many new steps call for, and return the last loss."""
-        config, normalize = self.config, self.critic.normalizer
-        for _ in range(max(1, round(steps / config.steps_per_update))):
-            batch = self.replay.sample(config.batch_size, generator)
-            with torch.no_grad():
-                later = self.target(normalize(batch["next_observation"])).sigmoid()
-            log_odds = self.critic.layers(normalize(batch["observation"]))
-            loss = nn.functional.binary_cross_entropy_with_logits(
-                log_odds, batch["reached"] + batch["going_on"] * later
-            )
-            step_with(gradients_of(loss, optimizer), optimizer)
-            trail(self.target, self.critic.layers, config.tau)
-        return loss.detach()
+    def batches(self, steps: int, generator: torch.Generator) -> Iterator[Tensors]:
+        """As many as that many new steps call for."""
+        for _ in range(max(1, round(steps / self.config.steps_per_update))):
+            yield self.replay.sample(self.config.batch_size, generator)
+
+    def descend(self, batch: Tensors, optimizer: Adam) -> Tensors:
+        normalize = self.critic.normalizer
+        with torch.no_grad():
+            later = self.target(normalize(batch["next_observation"])).sigmoid()
+        log_odds = self.critic.layers(normalize(batch["observation"]))
+        loss = nn.functional.binary_cross_entropy_with_logits(log_odds, batch["reached"] + batch["going_on"] * later)
+        step_with(gradients_of(loss, optimizer), optimizer)
+        trail(self.target, self.critic.layers, self.config.tau)
+        return {"loss/reachability": loss.detach()}

@@ -9,7 +9,7 @@ ReMERN is the first two, and ReMERT the last two.
 
 import math
 from copy import deepcopy
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -50,7 +50,7 @@ def discor_weights(inherited_error: Tensor, temperature: Tensor) -> Tensor:
     return (-inherited_error / temperature.clamp(min=_COLDEST)).softmax(1) * inherited_error.shape[1]
 
 
-def ending_weights(steps_left: Tensor, rule: EndingRule, progress: float) -> Tensor:
+def ending_weights(steps_left: Tensor, rule: EndingRule, progress: Any) -> Tensor:
     """An episode that is unfinished, or met a time limit, has infinitely many steps left."""
     if rule == "exponential":
         return (0.996**steps_left).exp()
@@ -101,7 +101,7 @@ class ReplayWeights(nn.Module):
                 self.steps_left[rows % self.capacity] = ((last - rows) // worlds).float()
             self.episode_began[world] = last + worlds
 
-    def forward(self, rows: Tensors, error: Tensor, progress: float) -> tuple[Tensor, Tensor]:
+    def forward(self, rows: Tensors, error: Tensor, progress: Tensor) -> tuple[Tensor, Tensor]:
         """The weights, and the loss of this module's own networks. `error` is |Q - y|, [critics, rows, 1].
 
         `rows` has the batch's "slot", "bias" and "discount", and any "inputs", "next_inputs" and "fast_inputs".

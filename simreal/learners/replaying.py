@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -92,6 +93,7 @@ class Replaying(Learner):
         if config.is_weighted:
             sizes = self.sizes[0] + action, critics, self.replay.capacity, self.worlds
             self.weights = ReplayWeights(config, *sizes, self.generator).to(self.device)
+            self.weights_spread = torch.zeros((), device=self.device)
             if self.weights.learned:
                 self.adam("weights", [(self.weights.learned, 1.0)])
 
@@ -123,7 +125,7 @@ class Replaying(Learner):
         return self.warming_up and self.starts_at_random
 
     def at_random(self, *shape: int) -> Tensor:
-        return (2 * torch.rand(shape, generator=self.generator) - 1).to(self.device)
+        return 2 * torch.rand(shape, generator=self.draws, device=self.device) - 1
 
     def describe(self, steps: StepSequence) -> Tensors:
         """The "action" as the critic takes it, where windows are "cut" and where they "may_end", and any changes."""
@@ -169,11 +171,11 @@ class Replaying(Learner):
         self.lr.fill_(linear(config.lr, config.final_share, progress))
         self.apply_rate()
         reports: dict[str, list[Tensor]] = defaultdict(list)
-        second_generator = torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=self.generator)))
+        self.seed_from_generator(self.second_draws)
         threads = 1 if self._is_small and self.crew_size == 1 else None
-        with torch_threads(threads), crew(self.crew_size if self.device.type == "cpu" else 1) as run:
+        with torch_threads(threads), crew(self.crew_size if self.can_use_threads else 1) as run:
             for batch in self.batches(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
-                for name, rows in self.descend(batch, second_generator, run).items():
+                for name, rows in self.take_step("descend", partial(self.descend, run=run), batch).items():
                     reports[name] = [*reports[name][1 - _BATCHES_REPORTED :], rows]
                 self.updates += 1
         return self.report({name: torch.cat(parts) for name, parts in reports.items()})
@@ -182,24 +184,33 @@ class Replaying(Learner):
         """Any "slot" and "bias" are of the learner's own rows."""
         for batch in self._own_batches(count):
             if self.recorded:
-                recorded = self.recorded.sample(self.config.batch_size - self.own_rows, self.generator)
+                recorded = self.recorded.sample(self.config.batch_size - self.own_rows, self.draws)
                 batch |= {name: torch.cat([batch[name], rows]) if batch else rows for name, rows in recorded.items()}
-            yield batch
+            yield batch | self._for_weights()
+
+    def _for_weights(self) -> Tensors:
+        if not self.weights:
+            return {}
+        config, more = self.weights.config, {"progress": torch.full((), self.progress, device=self.device)}
+        if config.lfiw != "none":
+            fast = self.replay.take(self.replay.newest(config.fast_size, self.own_rows, self.draws))
+            more |= {"fast_state": fast["state"], "fast_action": fast["action"]}
+        return more
 
     def _own_batches(self, count: int) -> Iterator[Tensors]:
         if self.weights and self.weights.priorities:
             correction = 1 - (1 - self.weights.config.priority_correction) * (1 - self.progress)
             for _ in range(count):  # each after the update that the last one led to
-                slots, bias = self.weights.priorities.draw(self.own_rows, correction, self.generator)
+                slots, bias = self.weights.priorities.draw(self.own_rows, correction, self.draws)
                 yield self.replay.take(slots) | {"slot": slots, "bias": bias[:, None]}
         elif self.own_rows:
-            yield from self.replay.batches(count, self.own_rows, self.generator)
+            yield from self.replay.batches(count, self.own_rows, self.draws)
         else:
             yield from ({} for _ in range(count))
 
     @abstractmethod
-    def descend(self, batch: Tensors, second_generator: torch.Generator, run: Crew) -> Tensors:
-        """One update. Returns rows to report. The second generator is for a job that runs beside another."""
+    def descend(self, batch: Tensors, run: Crew) -> Tensors:
+        """One step. Returns rows to report."""
 
     def encode(self, action: Tensor) -> Tensor:
         return action
@@ -223,12 +234,11 @@ class Replaying(Learner):
             if config.discor:
                 rows["next_inputs"] = inputs(batch["next_state"], next_action())
             if config.lfiw != "none":
-                fast = self.replay.take(self.replay.newest(config.fast_size, self.own_rows, self.generator))
-                rows["fast_inputs"] = inputs(fast["state"], fast["action"])
-        weights, loss = self.weights(rows, error[:, own].detach().abs(), self.progress)
+                rows["fast_inputs"] = inputs(batch["fast_state"], batch["fast_action"])
+        weights, loss = self.weights(rows, error[:, own].detach().abs(), batch["progress"])
         if optimizer := self.optimizers.get("weights"):
             step_with(gradients_of(loss, optimizer), optimizer)
-        self.weights_spread = weights.std(1).mean()
+        self.weights_spread.copy_(weights.std(1).mean())
         return (losses * torch.nn.functional.pad(weights, (0, 0, 0, losses.shape[-2] - self.own_rows), value=1)).mean()
 
     def report(self, batches: Tensors) -> Tensors:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from simreal import ranks
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import join_next
@@ -75,7 +77,7 @@ class Skills(SoftActorCritic):
         self.keep("reachability_target", self.reachability.target)
         self.adam("reachability", [(policy.critic, config.reachability.lr / config.lr)])
         self.reserved_bytes += self.reachability.replay.nbytes
-        self.curriculum = self.keep("curriculum", Curriculum(config.curriculum, policy, self.probes, self.generator))
+        self.curriculum = self.keep("curriculum", Curriculum(config.curriculum, policy, self.probes, self.draws))
         # By space: steps taken; and, fading as more come, the probes' goals that ended and that were reached.
         self.tally = torch.zeros(3, len(self.spaces), device=self.device)
 
@@ -86,7 +88,7 @@ class Skills(SoftActorCritic):
         if self.acts_at_random:
             return super().act(view)
         output = self.output(view["observation"])
-        exploring = self.exploration.sample(output[self.probes :], self.generator)
+        exploring = self.exploration.sample(output[self.probes :], self.draws)
         return {"action": torch.cat([self.exploration.mode(output[: self.probes]), exploring])}
 
     def describe(self, steps: StepSequence) -> Tensors:
@@ -118,8 +120,8 @@ class Skills(SoftActorCritic):
 
         period = self.config.curriculum.score_steps
         if len(self.reachability.replay) and self.steps_seen % period < steps.reward.numel():
-            bodies = self.reachability.replay.sample(_SCORED_STARTS, self.generator)["observation"]
-            scores = self.curriculum.score(bodies[:, : self.policy.setter.body_size])
+            bodies = self.reachability.replay.sample(_SCORED_STARTS, self.draws)["observation"]
+            scores = ranks.mean(self.curriculum.score(bodies[:, : self.policy.setter.body_size]))
             self.curriculum.adapt(scores, self.policy.scores)
             self.policy.scores.copy_(scores)
 
@@ -129,8 +131,9 @@ class Skills(SoftActorCritic):
     def update(self, progress: float) -> Tensors:
         metrics = super().update(progress)
         if len(self.reachability.replay):
-            steps, optimizer = self.latest["reward"].numel(), self.optimizers["reachability"]
-            metrics["loss/reachability"] = self.reachability.fit(steps, optimizer, self.generator)
+            step = partial(self.reachability.descend, optimizer=self.optimizers["reachability"])
+            for batch in self.reachability.batches(self.latest["reward"].numel(), self.draws):
+                metrics |= self.take_step("reachability", step, batch)
         return metrics
 
     def report(self, batches: Tensors) -> Tensors:

@@ -51,7 +51,7 @@ class SoftActorCritic(OffPolicy):
     def act(self, view: Tensors) -> Tensors:
         if self.acts_at_random:
             return {"action": self.at_random(len(view["observation"]), self.exploration.size)}
-        return {"action": self.exploration.sample(self.output(join(view, self.actor.sees)), self.generator)}
+        return {"action": self.exploration.sample(self.output(join(view, self.actor.sees)), self.draws)}
 
     def follow(self, state: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         action, log_density = self.exploration.draw(self.output(state), generator)

@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
+from simreal import ranks
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import remembering_nothing
@@ -93,24 +94,24 @@ class SVPG(ActorCritic):
         return -(self.advantage(steps) * statistics.log_prob).mean()
 
     def update(self, progress: float) -> dict[str, Tensor]:
-        config, norms = self.config, []
         self.begin_update(progress)
-        for batch in self.batches():
-            gradients, policy_norm = self._gradients(self.actor_loss(batch), self.policy)
-            particles = as_rows(self.policy.parameters())
-            ascent = stein_direction(particles, -gradients, config.temperature, config.repulsion)
-            step_along(-ascent, self.optimizers["policy"])
-
-            gradients, critic_norm = self._gradients(self.critic_loss(batch), self.critic)
-            step_along(gradients, self.optimizers["critic"])
-            norms.append(torch.stack([policy_norm, critic_norm]))
-        policy_norm, critic_norm = torch.stack(norms).mean(0)
+        policy_norm, critic_norm = self.for_each("stein", self._step, self.batches())
         return self.end_update() | {"grad_norm/policy": policy_norm, "grad_norm/critic": critic_norm}
+
+    def _step(self, batch: StepSequence) -> Tensor:
+        gradients, policy_norm = self._gradients(self.actor_loss(batch), self.policy)
+        particles = as_rows(self.policy.parameters())
+        ascent = stein_direction(particles, -gradients, self.config.temperature, self.config.repulsion)
+        step_along(-ascent, self.optimizers["policy"])
+
+        gradients, critic_norm = self._gradients(self.critic_loss(batch), self.critic)
+        step_along(gradients, self.optimizers["critic"])
+        return torch.stack([policy_norm, critic_norm])
 
     def _gradients(self, mean_loss: Tensor, network: nn.Module) -> tuple[Tensor, Tensor]:
         """A row for each particle, of the loss in its own worlds, clipped on its own."""
         gradients = torch.autograd.grad(self.config.particles * mean_loss, list(network.parameters()))
-        return clip_rows(as_rows(gradients), self.config.max_grad_norm)
+        return clip_rows(ranks.mean(as_rows(gradients)), self.config.max_grad_norm)
 
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:
         count, steps = self.config.particles, self.steps

@@ -62,9 +62,7 @@ class TD3(OffPolicy):
     def act(self, view: Tensors) -> Tensors:
         if self.acts_at_random:
             return {"action": self.at_random(len(view["observation"]), self.sizes[1])}
-        return {
-            "action": self.policy.exploration.sample(self.policy.output(join(view, self.policy.sees)), self.generator)
-        }
+        return {"action": self.policy.exploration.sample(self.policy.output(join(view, self.policy.sees)), self.draws)}
 
     def follow(self, state: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         action, clip = self.target.output(state[:, : self.actor_size]).tanh(), self.config.target_noise_clip

@@ -11,12 +11,12 @@ _INSIDE = 0.995
 
 
 def normal_like(values: Tensor, generator: torch.Generator) -> Tensor:
-    return torch.randn(values.shape, generator=generator).to(values.device)
+    return torch.randn(values.shape, generator=generator, device=values.device)
 
 
 def choose(logits: Tensor, generator: torch.Generator) -> Tensor:
     """Draw along the last axis. Unlike `multinomial`, Gumbel-max leaves non-finite weights for the loop to report."""
-    return (logits - torch.empty(logits.shape).exponential_(generator=generator).log().to(logits.device)).argmax(-1)
+    return (logits - logits.new_empty(logits.shape).exponential_(generator=generator).log()).argmax(-1)
 
 
 class GaussianExploration(nn.Module):

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from simreal import ranks
+
 CLIP = 10.0
 MIN_STD = 1e-4
 
@@ -35,12 +37,13 @@ class Normalizer(nn.Module):
 
     @torch.no_grad()
     def update(self, values: Tensor) -> None:
-        """Merge in a batch's moments (Chan et al., 1979)."""
+        """Merge in the moments of every rank's batch (Chan et al., 1979)."""
         values = values.flatten(0, -2)
         mean = values.mean(0)
-        variance = (values - mean).square().mean(0)
-        self.count += len(values)
-        share, difference = len(values) / self.count, mean - self.mean
+        mean, variance = ranks.pool(mean, (values - mean).square().mean(0))
+        added = len(values) * ranks.count()
+        self.count += added
+        share, difference = added / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * difference.square())
         self.mean += share * difference
         self.shift.copy_(self.mean)

@@ -73,6 +73,6 @@ class QNetwork(Actor):
     def explore(self, view: Tensors, epsilon: float, generator: torch.Generator) -> Tensors:
         """Each branch, with that chance, takes any level."""
         heads, memory = self.heads(join(view, self.sees), view["memory"])
-        draws = torch.rand(2, len(heads), self.branches, generator=generator).to(heads.device)
+        draws = torch.rand(2, len(heads), self.branches, generator=generator, device=heads.device)
         choices = torch.where(draws[0] < epsilon, (draws[1] * self.levels).long(), self.greedy(heads))
         return {"action": self.action_of(choices), "next_memory": memory}

@@ -55,7 +55,7 @@ class Randomizer:
                 direction = self.rng.standard_normal((self.worlds.count, len(element.columns)))[ids]
                 direction /= np.linalg.norm(direction, axis=1, keepdims=True)
                 cells = ids[:, None], element.columns
-                self.worlds.batch.qvel[cells] += self.worlds.parameters[parameter.field][cells] * direction
+                self.worlds.array("qvel")[cells] += self.worlds.parameters[parameter.field][cells] * direction
 
     def _scale(self, domains: np.ndarray) -> Tensor:
         return torch.from_numpy(self.space.scale(domains)).float()

@@ -8,7 +8,7 @@ import numpy as np
 from simreal.errors import listed
 from simreal.scaffold.anatomy import Anatomy
 from simreal.sim.actuators import asked_gains, driven_joints, is_servo
-from simreal.sim.model import names
+from simreal.sim.model import WARP_SOLVER, names
 
 _TIMESTEPS = (0.005, 0.004, 0.002, 0.001)
 _PLACEHOLDER = 100  # a limit this many times what the robot needs says nothing about it
@@ -102,6 +102,8 @@ def _choose_solver(anatomy: Anatomy, kp: np.ndarray, home: np.ndarray) -> None:
     option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
     option.impratio, option.iterations = 1, 10
     option.solver = mujoco.mjtSolver.mjSOL_NEWTON if model.neq else mujoco.mjtSolver.mjSOL_PGS
+    if spec.text(WARP_SOLVER) is None:
+        spec.add_text(name=WARP_SOLVER, data="Newton")
     for equality in (each for each in spec.equalities if each.type == mujoco.mjtEq.mjEQ_JOINT):
         equality.solref, equality.solimp[:2] = [2 * option.timestep, 1], 0.999  # a gear, not a spring
 

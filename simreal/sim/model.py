@@ -15,6 +15,8 @@ from simreal.storage import write_atomically
 
 SHOW_ONLY = 2
 """The geom group for what is drawn and never collides, as in MuJoCo's own models."""
+WARP_SOLVER = "warp_solver"
+"""The custom text in which a model names the solver for MuJoCo Warp, if that lacks its own."""
 MODEL_FILE, ASSET_FOLDER = "model.xml", "assets"
 _FOLDER_ATTRIBUTES = ("meshdir", "texturedir", "assetdir")
 

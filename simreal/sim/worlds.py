@@ -16,7 +16,7 @@ from simreal.sim.model import silence_warnings
 # MuJoCo only calls a world diverged at 1e10, long after it would have wrecked a normalizer.
 MAX_SPEED = 1e5
 _INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)
-_NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
+NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
 
 
 class Worlds:
@@ -30,10 +30,10 @@ class Worlds:
         require_memory(count, 2 * 8 * mujoco.mj_stateSize(self.model, mujoco.mjtState.mjSTATE_INTEGRATION))
         silence_warnings()
         self.batch = Batch(self.model, count, min(count, threads or torch.get_num_threads()))
-        self._qvel = self.batch.qvel
+        self._prepare()
         self.qpos, self.qvel, self.ctrl = self.bind("qpos"), self.bind("qvel"), self.bind("ctrl")
         self.parameters: dict[str, np.ndarray] = {}
-        self.stage = _NO_STAGE
+        self.stage = NO_STAGE
         self.paused = np.zeros(count, bool)
         """Worlds that stand still, and cost nothing, until they are reset."""
         self.diverged = torch.zeros(count, dtype=torch.bool)
@@ -47,6 +47,14 @@ class Worlds:
         )
         self._slewed = slewed_targets(model)
         self.home_key = mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_KEY, "home")
+
+    def _prepare(self) -> None:
+        """Whatever the engine needs before a field is bound."""
+        self._qvel = self.batch.qvel
+
+    def array(self, field: str) -> np.ndarray:
+        """As `bind`, in NumPy."""
+        return self.batch.bind(field)
 
     def bind(self, field: str) -> Tensor:
         """A live view of an `MjData` field. After a step, derived fields are one substep old, as in `mj_step`."""
@@ -75,29 +83,44 @@ class Worlds:
     def reset(self, ids: np.ndarray) -> None:
         """Put worlds at the keyframe "home", or else at the model's default pose. Follow with `start`."""
         self.paused[ids] = False
-        self.batch.reset(ids, keyframe=self.home_key, stage=_NO_STAGE)
+        self.batch.reset(ids, keyframe=self.home_key, stage=NO_STAGE)
 
     def start(self, ids: np.ndarray) -> None:
         """Compute derived fields, and fill the delay buffers as if the worlds had always been in this state."""
-        batch = self.batch
+        rows, ctrl = ids[:, None], self.array("ctrl")
         states, controls = self._slewed  # a target that slews starts at its control, not at zero
         if len(states):
-            batch.act[ids[:, None], states] = batch.ctrl[ids[:, None], controls]
+            self.array("act")[rows, states] = ctrl[rows, controls]
         cells, controls = self._control_buffers
         if len(cells):
-            batch.history[ids[:, None], cells] = batch.ctrl[ids[:, None], controls]
+            self.array("history")[rows, cells] = ctrl[rows, controls]
         cells, channels = self._sensor_buffers
         if not len(cells):
-            batch.forward(ids)
+            self.forward(ids)
             return
-        delay, sensordata = self.parameter("sensor_delay"), batch.sensordata
+        delay, sensordata = self.parameter("sensor_delay"), self.array("sensordata")
         drawn, delay[ids] = delay[ids], 0
-        batch.forward(ids)
+        self.forward(ids)
         delay[ids] = drawn
-        batch.history[ids[:, None], cells] = sensordata[ids[:, None], channels]
+        self.take_parameters(ids)
+        self.array("history")[rows, cells] = sensordata[rows, channels]
+
+    def forward(self, ids: np.ndarray) -> None:
+        self.batch.forward(ids)
+
+    def take_parameters(self, ids: np.ndarray) -> None:
+        """For an engine that has its own copy of them."""
 
     def step(self, substeps: int) -> Tensor:
         """Advance all worlds, and say which diverged. Those are left at home, finite, to be reset."""
+        diverged = self._advance(substeps)
+        if diverged.any():
+            self.reset(np.flatnonzero(diverged))
+            self.start(np.flatnonzero(diverged))
+        self.diverged = torch.from_numpy(diverged)
+        return self.diverged
+
+    def _advance(self, substeps: int) -> np.ndarray:
         try:
             self.batch.step(
                 np.flatnonzero(~self.paused) if self.paused.any() else None, nstep=substeps, stage=self.stage
@@ -107,12 +130,9 @@ class Worlds:
             diverged = (self.batch.status != 0) & ~self.paused
         # MuJoCo restarts a diverged world by itself, so only its counters tell.
         warnings, speed = self.batch.warning[:, _INSTABILITIES, 1], np.abs(self._qvel)
-        if diverged.any() or warnings.any() or not speed.max() < MAX_SPEED:
+        if warnings.any() or not speed.max() < MAX_SPEED:
             diverged |= warnings.any(1) | ~(speed.max(1) < MAX_SPEED)
-            self.reset(np.flatnonzero(diverged))
-            self.start(np.flatnonzero(diverged))
-        self.diverged = torch.from_numpy(diverged)
-        return self.diverged
+        return diverged
 
     def state_dict(self) -> dict[str, Any]:
         parameters = {field: torch.tensor(rows) for field, rows in self.parameters.items()}

@@ -76,7 +76,7 @@ class InArena(Task):
 
     @property
     def state(self) -> State:
-        return State(self.pieces.numpy(), self.worlds.batch.qpos, self.worlds.batch.qvel, self.points.numpy())
+        return State(self.pieces.numpy(), self.worlds.array("qpos"), self.worlds.array("qvel"), self.points.numpy())
 
     def reset(self, ids: Tensor) -> None:
         shape, rows = (len(ids), len(self.noise)), ids.numpy()
@@ -89,7 +89,7 @@ class InArena(Task):
             self.worlds.batch.set_const(rows)
 
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
-        tripped = self.worlds.batch.history[:, self.touches].any(1)
+        tripped = np.count_nonzero(self.worlds.array("history")[:, self.touches], 1) > 0
         point, self.failed, self.over = map(torch.from_numpy, self.arena.referee(self.state, tripped))
         self.points = self.points + point
         return {"point": point.float(), "fall": self.failed.float()}

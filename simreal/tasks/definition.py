@@ -15,6 +15,7 @@ from simreal.interface.environment import Environment
 from simreal.randomization.samplers.base import SamplerConfig
 from simreal.randomization.table import Table, read_rows
 from simreal.settings import Settings, merge, parse, read_yaml
+from simreal.sim.engines import Sim
 from simreal.tasks.base import Task, TaskConfig
 from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.foreign import GymConfig, GymEnvironment
@@ -96,12 +97,15 @@ class TaskDefinition:
         seed: int,
         training: bool,
         sampler: SamplerConfig | None = None,
+        sim: Sim = "native",
     ) -> Environment:
         if isinstance(config, GymConfig):
             if sampler and sampler.name != "uniform":
                 raise SimrealError(f"task=gym has no randomization for sampler={sampler.name} to tune. Leave it out.")
+            if sim != "native":
+                raise SimrealError(f"task=gym brings its own physics, so sim={sim} cannot run it. Leave it out.")
             return GymEnvironment(config, table, worlds, seed)
-        return TaskEnvironment(self.cls, config, table, worlds, seed, training, sampler)
+        return TaskEnvironment(self.cls, config, table, worlds, seed, training, sampler, sim)
 
 
 def _read_extended(path: Path) -> dict[str, Any]:

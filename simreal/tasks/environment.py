@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from simreal import ranks
 from simreal.errors import SimrealError, unknown
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.environment import Environment, Outcome
@@ -22,6 +23,7 @@ from simreal.randomization.samplers.base import SamplerConfig, sampler_class
 from simreal.randomization.samplers.uniform import UniformConfig
 from simreal.randomization.table import Table
 from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
+from simreal.sim.engines import Sim, build_worlds
 from simreal.sim.model import load_spec
 from simreal.sim.sensors import Sensor, Sensors, channel_spans, elements_by_reading, find_sensors
 from simreal.sim.worlds import Worlds
@@ -39,6 +41,7 @@ class TaskEnvironment(Environment):
         seed: int,
         training: bool,
         sampler: SamplerConfig | None = None,
+        sim: Sim = "native",
     ) -> None:
         spec = load_spec(config.model)
         task_class.furnish(spec, config)
@@ -61,7 +64,7 @@ class TaskEnvironment(Environment):
             mechanics=describe_mechanics(nominal),
         )
         self.binding = bind_table(table, spec, sensors)
-        self.worlds = Worlds(spec, worlds)
+        self.worlds = build_worlds(sim, spec, worlds)
         super().__init__(worlds, Observer(interface, task_class.dtype), config.episode_steps(training))
         sampler, space = sampler or UniformConfig(), DomainSpace(self.binding.parameters)
         self.sampler = sampler_class(sampler.name)(sampler, space, self.observer, worlds, seed)
@@ -75,7 +78,7 @@ class TaskEnvironment(Environment):
         self.seen = torch.tensor([[math.inf], [-math.inf]]).repeat(1, self.observer.frame_size)
         """The least and the most of each number of a frame, in training."""
         self.remembered = per_world_attributes(self.task)
-        self.seed(np.random.default_rng(seed))
+        self.seed(np.random.default_rng(ranks.own_seed(seed)))  # the ranks' samplers start alike
 
     def seed(self, rng: np.random.Generator) -> None:
         """Starts, domains and noise have a stream each, so that changing one leaves the others as they were."""

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from pydantic import Field
 from torch import Tensor
 
+from simreal import ranks
 from simreal.errors import SimrealError, one_line
 from simreal.interface.environment import Environment, Outcome
 from simreal.interface.observer import Observer, Tensors
@@ -65,7 +66,7 @@ class GymEnvironment(Environment):
         )
         super().__init__(worlds, Observer(interface), first.spec.max_episode_steps if first.spec else None)
         self.threshold = first.spec.reward_threshold if first.spec else None
-        self.rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(ranks.own_seed(seed))
         self.returns = torch.zeros(worlds)
         self.reported_success: Tensor | None = None
 

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from simreal.errors import SimrealError
 from simreal.interface.rotations import to_matrix
 from simreal.sim.worlds import Worlds, needs_set_const
 from simreal.tasks.base import Task, TaskConfig
@@ -120,6 +121,10 @@ class _LastStageForces:
         spec = worlds.spec.copy()
         spec.bodies[1].add_site(name="simreal/force")
         spec.add_sensor(type=mujoco.mjtSensor.mjSENS_FORCE, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="simreal/force")
+        if type(worlds) is not Worlds:
+            raise SimrealError(
+                "task=ant observes cfrc_ext within a Runge-Kutta step, which Warp lacks. Use sim=native."
+            )
         self.worlds, self.probe = worlds, Worlds(spec, worlds.count)
         self.forces, self.warm_start = self.probe.bind("cfrc_ext"), self.probe.bind("qacc_warmstart")
         fields = ("xpos", "xquat", "cvel", "subtree_com", "actuator_length", "actuator_velocity", "qacc")

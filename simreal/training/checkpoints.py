@@ -33,3 +33,8 @@ def load_checkpoint(run: Path) -> dict[str, Any]:
     older = _all(run)[:-1]
     fix = f"Move it away to use {older[-1].name} instead." if older else "Restore it, or train again."
     return load_tensors(newest(run), FORMAT, fix)
+
+
+def saved_ranks(checkpoint: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each rank's "collector" and "learner". Only the first has the weights and the optimizers."""
+    return [checkpoint, *checkpoint.get("other_ranks", ())]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 
+from simreal import ranks
 from simreal.adaptation.search_space import SearchSpace
 from simreal.errors import SimrealError
 from simreal.presets import import_file
@@ -81,6 +82,7 @@ def adapt(
     arguments = json.loads(
         json.dumps({key: each for key, each in locals().items() if key not in ("out", "reset", "score")}, default=str)
     )
+    ranks.require_one("adapt")
     setup = resolve(task, algo, randomization, steps=steps, seed=seed)
     with closing(setup.environment(1, seed=0)) as environment:
         if not isinstance(environment, TaskEnvironment) or setup.twin is None or environment.interface.goals:

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from simreal import ranks
 from simreal.errors import SimrealError
 from simreal.settings import Choice, checked
 from simreal.storage import as_path, refuse_taken
@@ -38,6 +39,7 @@ def demo(
     out: the run's folder. By default, a fresh one under runs/.
     quiet: show no progress.
     """
+    ranks.require_one("demo")
     task = {"name": "furuta", **task} if not isinstance(task, str | Path) else task
     setup = resolve(task, randomization=randomization)
     if setup.twin is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import filelock
 
+from simreal import ranks
 from simreal.sim.model import model_files
 from simreal.tasks.base import TaskConfig
 from simreal.training import checkpoints
@@ -17,13 +18,14 @@ from simreal.workflows.setup import Setup
 from simreal.workflows.train import plan, train
 
 CLAIM_FILE = ".job"
-_ADJUSTABLE = ("threads", "device", "checkpoint_seconds", "quiet")
+_ADJUSTABLE = ("threads", "device", "cuda_graphs", "checkpoint_seconds", "quiet")
 
 log = logging.getLogger(__name__)
 
 
 def train_job(sweep: Path, name: str, arguments: dict[str, Any]) -> Path:
     """Train in `sweep/name`, unless a folder of the sweep already belongs to these very settings."""
+    ranks.require_one("A multirun")
     adjustable = {key: value for key, value in arguments.items() if key in _ADJUSTABLE}
     setup = plan(**{key: value for key, value in arguments.items() if key not in adjustable})
     run, is_new = _claim(sweep, name, _fingerprint(setup))

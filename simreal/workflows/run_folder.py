@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 
 import filelock
 
-from simreal import presets
+from simreal import presets, ranks
 from simreal.data import CONFIGS, VERSION
 from simreal.datasets.native import write_dataset
 from simreal.errors import SimrealError, one_line
@@ -45,9 +45,9 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def exclusive(run: Path) -> Iterator[None]:
-    """The system releases this lock when its process ends, however that happens."""
+    """The first rank holds this lock. The system releases it when that process ends, however that happens."""
     try:
-        with filelock.FileLock(run / ".lock", blocking=False):
+        with nullcontext() if ranks.rank() else filelock.FileLock(run / ".lock", blocking=False):
             yield
     except filelock.Timeout:
         raise SimrealError(f"Another process is training in {run}. Stop it, or choose another folder.") from None

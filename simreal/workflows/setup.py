@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from simreal import presets
+from simreal import presets, ranks
 from simreal.devices import Device
 from simreal.errors import SimrealError
 from simreal.interface.environment import Environment
@@ -15,6 +15,7 @@ from simreal.randomization.samplers.base import SamplerConfig, sampler_class
 from simreal.randomization.samplers.uniform import MAX_DOMAINS
 from simreal.randomization.table import Table, dump_table, resolve_table
 from simreal.settings import Choice, Seed, Settings, merge, parse, read_yaml, split_choice
+from simreal.sim.engines import Sim
 from simreal.tasks.base import TaskConfig
 from simreal.tasks.definition import TaskDefinition
 from simreal.tasks.foreign import GymConfig
@@ -50,6 +51,8 @@ class TrainingConfig(Settings):
     worlds: PositiveInt = 256
     threads: int | None = Field(default=None, ge=1, le=1024)
     device: Device = "cpu"
+    cuda_graphs: bool = True
+    sim: Sim = "native"
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     init: str | None = None
     spota: SpotaConfig | None = None
@@ -66,13 +69,14 @@ class Setup:
     training: TrainingConfig
 
     def environment(self, worlds: int, seed: int, training: bool = False) -> Environment:
-        """Outside training, domains come from the table as it is written."""
-        sampler = self.sampler if training else None
-        return self.definition.build(self.task, self.randomization, worlds, seed, training, sampler)
+        """Outside training, domains come from the table as it is written, and the engine is the native one."""
+        if not training:
+            return self.definition.build(self.task, self.randomization, worlds, seed, False)
+        return self.definition.build(self.task, self.randomization, worlds, seed, True, self.sampler, self.training.sim)
 
     def learner(self, environment: Environment, device: torch.device | str = "cpu") -> Learner:
         view = {name: rows.to(device) for name, rows in environment.blank_view().items()}
-        return learner_class(self.algo.name)(self.algo, view, environment.observer, self.training.seed)
+        return learner_class(self.algo.name)(self.algo, view, environment.observer, ranks.own_seed(self.training.seed))
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -129,6 +133,8 @@ def resolve(
         algo_name = algo_name or definition.file.algo
         defaults: dict[str, Any] = {"randomization": definition.default_rows(), "twin": definition.file.twin}
         defaults |= _tuned(definition, algo_name)
+        if not defaults.get("minutes"):  # each rank takes as many steps, and so as many updates, as one process would
+            defaults["steps"] = defaults.get("steps", DEFAULT_STEPS) * ranks.count()
     elif base is not None:
         definition, defaults = base.definition, base.as_dict()
         algo_name = algo_name or base.algo.name
@@ -142,8 +148,6 @@ def resolve(
     given = {key: value for key, value in training.items() if value is not None}
     if "steps" in given or "minutes" in given:
         given = {"steps": None, "minutes": None} | given
-    elif not defaults.get("minutes"):
-        defaults.setdefault("steps", DEFAULT_STEPS)
     twin, config = defaults.pop("twin"), definition.configure(merge(defaults.pop("task", {}), task_changes))
     if twin is not None and isinstance(config, TaskConfig):
         twin = merge(twin, config.for_twin())

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from simreal import ranks
 from simreal.devices import find_device
 from simreal.errors import SimrealError, Stopped
 from simreal.experience.collector import Collector
@@ -41,6 +42,8 @@ def train(
     worlds: int | None = None,
     threads: int | None = None,
     device: str | None = None,
+    cuda_graphs: bool | None = None,
+    sim: str | None = None,
     checkpoint_seconds: float | None = None,
     spota: Mapping[str, Any] | None = None,
     init: str | Path | None = None,
@@ -57,9 +60,11 @@ def train(
     seed: with a step budget, the same seed gives the same run.
     steps: the budget in steps, summed over worlds.
     minutes: the budget in time. Given both, training stops at the first.
-    worlds: how many worlds step together.
+    worlds: how many worlds step together, in each process.
     threads: how many cores to use. By default, all.
     device: where the networks are: cpu, cuda, mps, or auto for the first GPU there is.
+    cuda_graphs: on device=cuda, capture the updates as CUDA graphs. By default, true.
+    sim: the physics engine: native, or warp, which takes an NVIDIA GPU if there is one.
     checkpoint_seconds: the time between checkpoints.
     spota: train in rounds of that budget, until the optimality gap is under spota.gap.
     init: a run whose weights to start from. Without `task`, its settings are the defaults too.
@@ -67,24 +72,30 @@ def train(
     out: the run's folder. By default, a fresh one under runs/.
     quiet: show no progress.
     """
-    adjustable: dict[str, Any] = {"steps": steps, "minutes": minutes}
+    adjustable: dict[str, Any] = {"steps": steps, "minutes": minutes, "cuda_graphs": cuda_graphs, "sim": sim}
     adjustable |= {"threads": threads, "device": device, "checkpoint_seconds": checkpoint_seconds}
     fixed: dict[str, Any] = {"task": task, "algo": algo, "randomization": randomization, "sampler": sampler}
     fixed |= {"seed": seed, "worlds": worlds, "spota": spota, "init": None if init is None else str(init)}
-    if resume is None:
-        return _bound_gap(_start(plan(**fixed, **adjustable), as_path(out), quiet), quiet)
-    for key, value in (fixed | {"out": out}).items():
+    with ranks.joined():
+        quiet = quiet or ranks.rank() > 0
+        if resume is None:
+            return _bound_gap(_start(plan(**fixed, **adjustable), as_path(out), quiet), quiet)
+        setup = _plan_resumption(Path(resume), fixed | {"out": out}, adjustable)
+        return _bound_gap(_resume(Path(resume), setup, quiet), quiet)
+
+
+def _plan_resumption(resume: Path, fixed: dict[str, Any], adjustable: dict[str, Any]) -> Setup:
+    for key, value in fixed.items():
         if value is not None:
             raise SimrealError(
                 f"resume={resume} continues a run as it was, so {key} cannot be given. "
                 f"To change settings, start from its weights with init={resume}."
             )
-    setup = run_folder.read_setup(Path(resume))
+    setup = run_folder.read_setup(resume)
     changes = {key: value for key, value in adjustable.items() if value is not None}
     if changes.keys() & {"steps", "minutes"}:
         changes = {"steps": None, "minutes": None} | changes
-    setup = replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
-    return _bound_gap(_resume(Path(resume), setup, quiet), quiet)
+    return replace(setup, training=parse(TrainingConfig, setup.training.model_dump() | changes))
 
 
 def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) -> Setup:
@@ -93,6 +104,7 @@ def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) 
     setup = resolve(task, base=run_folder.read_setup(Path(str(init))) if inherits else None, init=init, **arguments)
     if setup.training.spota is None:
         return setup
+    ranks.require_one("spota")
     if setup.sampler.name != "uniform" or not setup.randomization:
         raise SimrealError("spota bounds the gap over a fixed table. Use sampler=uniform, with some randomization.")
     return replace(setup, sampler=setup.sampler.model_copy(update={"domains": setup.training.spota.domains}))
@@ -118,15 +130,18 @@ def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
     rehearse(setup)
     task_files = run_folder.files_of_task(setup.definition)
 
-    run = output_folder(out, setup.task.name)
+    run = ranks.everyones(output_folder(out, setup.task.name) if ranks.rank() == 0 else Path())[0]
     with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
-        refuse_taken(run, "a run", run_folder.CONTENTS)
-        with run_folder.removed_on_failure(run):
-            setup = run_folder.create_run(run, setup, task_files)
-            trainer = _trainer(run, setup)
+        with ExitStack() as until_saved:
+            if ranks.rank() == 0:
+                refuse_taken(run, "a run", run_folder.CONTENTS)
+                until_saved.enter_context(run_folder.removed_on_failure(run))
+                setup = run_folder.create_run(run, setup, task_files)
+            ranks.everyones("The folder is ready.")
+            trainer = _trainer(run, setup if ranks.rank() == 0 else run_folder.read_setup(run))
             if setup.training.init is not None:
                 start_from(Path(setup.training.init), trainer.learner)
-            trainer.save()
+            trainer.begin()
         _train(trainer, setup, quiet, signals)
     return run
 
@@ -139,14 +154,29 @@ def _resume(run: Path, setup: Setup, quiet: bool, expected_done: bool = False) -
             if not expected_done:
                 log.info("%s has used its budget, with %d steps. To go on, give more steps= or minutes=.", run, steps)
             return run
+        _check_ranks(run, len(checkpoints.saved_ranks(checkpoint)))
         trainer = _trainer(run, setup)
         with run_folder.must_fit(run):
             trainer.restore(checkpoint)
+        del checkpoint  # with its copy of each rank's replay
         if not trainer.collector.environment.resumes_exactly:
             log.warning("A Gymnasium environment's state cannot be saved, so its episodes restart.")
-        run_folder.write_config(run, setup)
+        if ranks.rank() == 0:
+            run_folder.write_config(run, setup)
         _train(trainer, setup, quiet, signals)
     return run
+
+
+def _check_ranks(run: Path, saved: int) -> None:
+    if ranks.count() > saved:
+        raise SimrealError(
+            f"{run} has the worlds of {saved} rank{'s' * (saved > 1)}, and {ranks.count()} were started. "
+            f"Start as many, or start from its weights with init={run}."
+        )
+    if ranks.count() < saved:
+        log.warning(
+            "%s had %d ranks. It goes on with the worlds and replays of the first %d.", run, saved, ranks.count()
+        )
 
 
 def _budget(setup: Setup) -> Budget:
@@ -156,17 +186,24 @@ def _budget(setup: Setup) -> Budget:
 def _trainer(run: Path, setup: Setup) -> Trainer:
     environment = setup.environment(setup.training.worlds, setup.training.seed, training=True)
     learner = training_learner(setup, environment, find_device(setup.training.device))
-    collector = Collector(environment, setup.training.seed, learner.policy.memory_size)
+    if learner.device.type == "cuda" and setup.training.cuda_graphs and ranks.count() == 1:
+        learner.capture_steps()
+    collector = Collector(environment, ranks.own_seed(setup.training.seed), learner.policy.memory_size)
     return Trainer(run, collector, learner, setup.algo.horizon)
 
 
 def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> None:
     config, title = setup.training, f"{setup.task.name}, {setup.algo.name}, seed {setup.training.seed}"
-    log.info("Training %s, in %s", title, trainer.run)
+    log.info("Training %s%s, in %s", title, f", on {ranks.count()} ranks" * (ranks.count() > 1), trainer.run)
+
+    def plot() -> None:
+        if ranks.rank() == 0:
+            plot_curves(trainer.run, title)
+
     try:
         with closing(trainer.collector.environment), live_progress(quiet) as report:
             trainer.train(_budget(setup), config.checkpoint_seconds, report, signals)
     except (Stopped, SimrealError):
-        plot_curves(trainer.run, title)
+        plot()
         raise
-    plot_curves(trainer.run, title)
+    plot()

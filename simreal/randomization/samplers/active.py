@@ -16,6 +16,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.special import ndtr
 from torch import Tensor, nn
 
+from simreal import ranks
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer
@@ -94,9 +95,8 @@ class Active(AdaptiveSampler):
         under_way = steps.done.flip(0).cumsum(0).flip(0) == 0
         self.state["verdicts"] += torch.stack([(verdicts * under_way).sum(0), under_way.sum(0)], 1).numpy()
         loss = self._learn_to_tell(transitions[:, : self.references], transitions[:, self.references :])
-        if len(ended := self.state["ended"]) >= self.config.episodes:
+        if (ended := self.take_ended(self.config.episodes)) is not None:
             self._move_particles(ended[:, 0].astype(int), ended[:, 1], ended[:, 2:])
-            self.state["ended"] = ended[:0]
         reward = (verdicts[:, self.references :].mean(0) + 1e-8).log().mean()
         return {"sampler/reward": reward.item(), "sampler/discriminator_loss": loss.item()}
 
@@ -107,8 +107,9 @@ class Active(AdaptiveSampler):
         self.normalizer.update(batch)
         labels = torch.arange(2.0).repeat_interleave(_BATCH)
         loss = nn.functional.binary_cross_entropy_with_logits(self.discriminator(batch)[:, 0], labels)
-        self.optimizer.zero_grad()
-        loss.backward()
+        parameters = list(self.discriminator.parameters())
+        for parameter, gradient in zip(parameters, ranks.means(torch.autograd.grad(loss, parameters)), strict=True):
+            parameter.grad = gradient
         self.optimizer.step()
         return loss
 

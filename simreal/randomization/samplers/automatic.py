@@ -5,7 +5,9 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from simreal import ranks
 from simreal.errors import SimrealError
+from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer
 from simreal.randomization.domains import DomainSpace
 from simreal.randomization.samplers.base import AdaptiveSampler, SamplerConfig
@@ -61,12 +63,22 @@ class Automatic(AdaptiveSampler):
         return np.where(at_bound, extent.ravel()[bound, None], quantiles)
 
     def hear(self, ids: np.ndarray, success: np.ndarray) -> None:
-        config, (moves, trials, successes, pinned) = self.config, self.state.values()
+        _, trials, successes, pinned = self.state.values()
         tested = pinned[ids] != _FREE
         np.add.at(trials, pinned[ids][tested], 1)
         np.add.at(successes, pinned[ids][tested], success[tested])
-        full = trials >= config.episodes
-        rate, before = successes / trials.clip(1), moves.copy()
+        if ranks.count() == 1:  # several hear at different times, and can agree only after a rollout
+            self._move_bounds()
+
+    def adapt(self, steps: StepSequence) -> dict[str, float]:
+        self._move_bounds()
+        return {}
+
+    def _move_bounds(self) -> None:
+        config, (moves, trials, successes, pinned) = self.config, self.state.values()
+        all_trials, all_successes = np.sum(ranks.everyones((trials, successes)), 0)
+        full = all_trials >= config.episodes
+        rate, before = all_successes / all_trials.clip(1), moves.copy()
         moves += full * ((rate >= config.widen_at).astype(int) - (rate <= config.narrow_at))
         moves[:] = moves.clip(0, np.ceil(np.abs(self.room) / config.step))
         trials[full] = successes[full] = 0

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from simreal import presets
+from simreal import presets, ranks
 from simreal.errors import SimrealError
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer
@@ -38,7 +38,7 @@ class Sampler(ABC):
         """Those worlds' episodes have ended."""
 
     def adapt(self, steps: StepSequence) -> dict[str, float]:
-        """Called after each rollout. Returns metrics."""
+        """Called after each rollout, by every rank: this is where they may agree. Returns metrics."""
         return {}
 
     def ranges(self) -> Ranges:
@@ -73,6 +73,14 @@ class AdaptiveSampler(Sampler):
     @abstractmethod
     def extent(self) -> np.ndarray:
         """[2, entries]: the low and the high quantile of the draws."""
+
+    def take_ended(self, fewest: int) -> np.ndarray | None:
+        """The rows that all ranks have put under "ended" in their state, once there are enough."""
+        own = self.state["ended"]
+        if sum(ranks.everyones(len(own))) < fewest:
+            return None
+        self.state["ended"] = own[:0]
+        return np.vstack(ranks.everyones(own))
 
     def quantiles(self, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         quantiles = rng.random((len(ids), self.space.size))

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat
 from scipy.optimize import minimize
 from scipy.special import betaincinv, betaln, digamma, softmax
 
+from simreal import ranks
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.observer import Observer
 from simreal.randomization.domains import DomainSpace
@@ -67,8 +68,9 @@ class Doraemon(AdaptiveSampler):
         self.state["ended"] = np.vstack([self.state["ended"], np.column_stack([self.state["under_way"][ids], success])])
 
     def adapt(self, steps: StepSequence) -> dict[str, float]:
-        if len(ended := self.state["ended"]) >= self.config.episodes:
-            self.state["shapes"], self.state["ended"] = self._step(self.state["shapes"], ended), ended[:0]
+        if (ended := self.take_ended(self.config.episodes)) is not None:
+            # The first rank's, because another kind of machine may find another step.
+            self.state["shapes"] = ranks.everyones(self._step(self.state["shapes"], ended))[0]
         return {"sampler/entropy": self._entropy(self.state["shapes"]) / self.sizes.sum()}
 
     def _entropy(self, shapes: np.ndarray) -> float:

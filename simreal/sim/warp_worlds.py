@@ -1,0 +1,161 @@
+"""Many worlds of one model, stepped by MuJoCo Warp: on an NVIDIA GPU, or, slowly, on the CPU."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import mujoco
+import mujoco_warp as mjw
+import numpy as np
+import torch
+import warp as wp
+from mujoco.batch import MODEL_FIELDS
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from simreal.devices import own_gpu
+from simreal.sim.warp_model import PER_WORLD_FIELDS, WarpModel, choose_solver, lacking
+from simreal.sim.worlds import MAX_SPEED, NO_STAGE, Worlds
+
+_STATE = ("time", "qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl")
+_INPUTS = (*_STATE, "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
+_PLACES = {"geom_pos", "geom_quat", "body_pos", "body_quat"}
+_Overflow = mjw.OverflowType
+_OUT_OF_ROOM = _Overflow.ALL & ~(_Overflow.ITERATIONS | _Overflow.LS_ITERATIONS | _Overflow.BADQACC)
+
+log = logging.getLogger(__name__)
+
+
+class WarpWorlds(Worlds):
+    """New parameters take effect at `start`, and paused worlds move on.
+
+    torch holds Warp's arrays without a copy. Tasks are written for float64 on the host, so the few fields that they
+    bind are mirrored there around each step. The native batch never steps: it keeps parameters, resets and checkpoints.
+    """
+
+    def __init__(self, spec: mujoco.MjSpec, count: int) -> None:
+        wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
+        wp.init()
+        self.on_gpu = torch.cuda.is_available() and wp.is_cuda_available()
+        self.device = wp.device_from_torch(own_gpu()) if self.on_gpu else wp.get_device("cpu")
+        self.own: dict[str, Tensor] = {}
+        """Warp's memory, for each bound field."""
+        self.views: dict[str, Tensor] = {}
+        self.graphs: dict[Any, Any] = {}
+        self.has_warned = False
+        choose_solver(spec)
+        super().__init__(spec, count)
+
+    def _prepare(self) -> None:
+        limits = {name: limit for name in ("nconmax", "njmax") if (limit := getattr(self.spec, name)) > 0}
+        with wp.ScopedDevice(self.device):
+            self.warp = WarpModel(self.batch)
+            self.data = mjw.make_data(self.model, self.count, **limits)
+        self.overflow = wp.to_torch(self.data.overflow)
+        for field in _STATE:
+            self.bind(field)
+
+    def bind(self, field: str) -> Tensor:
+        if field not in self.views:
+            if not isinstance(array := getattr(self.data, field, None), wp.array) or len(array) != self.count:
+                raise lacking(f"the field '{field}'")
+            shape = self.batch.bind(field).shape
+            self.own[field] = (wp.to_torch(array) if array.size else torch.zeros(0)).view(shape)
+            self.views[field] = torch.empty(shape, dtype=torch.float64, pin_memory=self.on_gpu).copy_(self.own[field])
+        return self.views[field]
+
+    def array(self, field: str) -> np.ndarray:
+        return self.bind(field).numpy()
+
+    def parameter(self, field: str) -> np.ndarray:
+        if field in MODEL_FIELDS and field not in PER_WORLD_FIELDS:
+            raise lacking(f"per-world values of '{field}'", "Leave that out of the randomization, or use sim=native.")
+        return super().parameter(field)
+
+    def reset(self, ids: np.ndarray) -> None:
+        super().reset(ids)
+        self._take_state(ids)
+
+    def _take_state(self, ids: np.ndarray) -> None:
+        for field in self.views.keys() & _INPUTS:
+            self.array(field)[ids] = self.batch.bind(field)[ids]
+
+    def forward(self, ids: np.ndarray) -> None:
+        """Of all worlds, because Warp cannot choose."""
+        self.take_parameters(ids)
+        self._run("forward", lambda: mjw.forward(self.warp.model, self.data))
+
+    def take_parameters(self, ids: np.ndarray) -> None:
+        with self._on_device():
+            if self.warp.refresh(ids):
+                self.graphs.clear()
+            if _PLACES & self.parameters.keys():
+                self._place_fixed_geoms(ids)
+
+    def _place_fixed_geoms(self, ids: np.ndarray) -> None:
+        """Warp works out their poses only once, from the nominal model."""
+        positions, matrices = self.batch.bind("geom_xpos"), self.batch.bind("geom_xmat")
+        self.batch.forward(ids)
+        turns = Rotation.from_matrix(matrices[ids].reshape(-1, 3, 3)).as_quat()[:, [3, 0, 1, 2]]
+        for array, rows in ((self.data.geom_xpos, positions[ids]), (self.data.geom_xquat, turns)):
+            own = wp.to_torch(array)
+            own[torch.from_numpy(ids).to(own.device)] = torch.from_numpy(rows).view(len(ids), *own.shape[1:]).to(own)
+
+    def _advance(self, substeps: int) -> np.ndarray:
+        def advance() -> None:
+            self.data.overflow.zero_()
+            for _ in range(substeps):
+                mjw.step(self.warp.model, self.data)
+            if self.stage != NO_STAGE:
+                mjw.forward(self.warp.model, self.data)
+
+        self._run((substeps, self.stage), advance)
+        flags = self.overflow.numpy(force=True)
+        if not self.has_warned and (full := _Overflow(int(np.bitwise_or.reduce(flags))) & _OUT_OF_ROOM):
+            self.has_warned = True
+            log.warning(
+                'MuJoCo Warp ran out of room (%s), so those episodes end. Raise <size njmax="%d" nconmax="%d"/>.',
+                *(full.name, self.data.njmax, self.data.naconmax // self.count),
+            )
+        is_finite = np.isfinite(self.array("qpos")).all(1) & (np.abs(self.array("qvel")).max(1) < MAX_SPEED)
+        return (flags & int(_OUT_OF_ROOM | _Overflow.BADQACC) != 0) | ~is_finite
+
+    def _run(self, key: Any, work: Callable[[], None]) -> None:
+        for field in self.views.keys() & _INPUTS:
+            self.own[field].copy_(self.views[field])
+        with self._on_device():
+            self._launch(key, work)
+        for field, view in self.views.items():
+            view.copy_(self.own[field])
+
+    def _launch(self, key: Any, work: Callable[[], None]) -> None:
+        """On a GPU: the first time as it is, which compiles the kernels, and from then on as a CUDA graph."""
+        if not (self.on_gpu and wp.is_conditional_graph_supported()) or key not in self.graphs:
+            self.graphs[key] = None
+            work()
+            return
+        if self.graphs[key] is None:
+            with wp.ScopedCapture() as capture:
+                work()
+            self.graphs[key] = capture.graph
+        wp.capture_launch(self.graphs[key])
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        """torch and Warp have a stream each, so what one has written must be done before the other reads."""
+        with wp.ScopedDevice(self.device):
+            wp.synchronize_device()
+            yield
+            wp.synchronize_device()
+
+    def state_dict(self) -> dict[str, Any]:
+        """As the native engine's, so that a run can go on in either."""
+        for field in self.views.keys() & _INPUTS:
+            self.batch.bind(field)[:] = self.array(field)
+        return super().state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._take_state(np.arange(self.count))
+        self.take_parameters(np.arange(self.count))

@@ -1,0 +1,54 @@
+"""Every learner, small, with every option that changes its update; and rollouts to feed it."""
+
+import pytest
+
+from simreal.experience.collector import Collector
+from simreal.workflows.setup import resolve
+
+_SMALL = {"hidden": [8], "horizon": 8}
+_FALLING = {"minibatches": 2, "lr_schedule": "linear", **_SMALL}
+_REPLAYING = {"warmup_steps": 0, "steps_per_update": 32, "batch_size": 16, "final_share": 0.1, **_SMALL}
+_REACHABILITY = {"hidden": [8], "steps_per_update": 64}
+_CURRICULUM = {"score_steps": 1, "by_progress": True, "grow_at": 0.5}
+_SETTINGS = {
+    "ppo": {"epochs": 1, "clip": 0.01, "clip_schedule": "linear", "epopt": 0.5, "epopt_warmup": 0.7, **_FALLING},
+    "ppo joint": {"form": "joint", "epochs": 1, **_FALLING},
+    "ppo gru": {**_FALLING, "recurrent": "gru", "symmetric": True, "lr_schedule": "adaptive", "epochs": 1},
+    "a2c": _FALLING,
+    "svpg": {"particles": 4, **_FALLING},
+    "distill": {"epochs": 1, **_FALLING},
+    **dict.fromkeys(("sac", "td3", "remern", "c51", "bc"), _REPLAYING),
+    "remert": {"tper": "adaptive", **_REPLAYING},
+    "dqn": {"priority": 0.6, **_REPLAYING},
+    "cql": {"cloning_updates": 9, "gap_target": 1.0, "actor_every": 1, **_REPLAYING},
+    "r2d1": _REPLAYING,
+    "skills": {"temperature_per_space": True, "curriculum": _CURRICULUM, "reachability": _REACHABILITY, **_REPLAYING},
+    "hierarchy": _REPLAYING,
+}
+_TASKS = {"skills": "walker_goals", "hierarchy": "walker_hurdles"}
+CASES = {case: (_TASKS.get(case, "pendulum"), {"name": case.split()[0]} | algo) for case, algo in _SETTINGS.items()}
+EVERY_LEARNER = [pytest.param(*case, id=name) for name, case in CASES.items()]
+
+
+class Practice:
+    def __init__(self, task, algo, worlds=8):
+        self.setup = resolve(task, algo)
+        self.environment = self.setup.environment(worlds, seed=0, training=True)
+        self.actor = self.setup.learner(self.environment)
+        self.collector = Collector(self.environment, 0, self.actor.policy.memory_size)
+
+    def rollout(self):
+        return self.collector.collect(self.actor.act, self.setup.algo.horizon)[0]
+
+    def learner(self, device="cpu"):
+        learner = self.setup.learner(self.environment, device)
+        if learner.config.name == "distill":
+            learner.learn_from(self.setup.learner(self.environment).policy)
+        return learner
+
+    def show(self, *learners):
+        steps = self.rollout()
+        for learner in learners:
+            if getattr(learner, "needs_data", False) and not learner.recorded:
+                learner.learn_from(steps[:, 0], 1.0)
+            learner.observe(steps.to(learner.device))
