@@ -3,14 +3,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint tested-versions.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test lint benchmarks ros
+.PHONY: demo test test-scaling gpu lint benchmarks ros
 
 demo: $(VENV)/.installed
 	$(BIN)/simreal demo
 
 test: $(VENV)/.installed-test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) --dist worksteal -m 'not scaling'
+
+test-scaling: $(VENV)/.installed-test
+	$(PYTEST) --dist loadfile -m scaling
+
+gpu: $(VENV)/.installed-gpu
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -28,6 +35,8 @@ benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/identification.py
 	$(BIN)/python benchmarks/off_policy.py
+	$(BIN)/python benchmarks/time_to_target.py
+	$(BIN)/python benchmarks/scaling.py
 
 # For the ROS driver's tests, which are skipped without it. These wheels are not ROS's own, so they are kept apart.
 ros: .venv-ros/.installed

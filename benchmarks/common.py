@@ -44,6 +44,17 @@ def race(contenders, rounds):
     return {name: statistics.median(values) for name, values in (rates | ratios).items()}
 
 
+def trainer_for(setup, device="cpu", run=Path()):
+    """In this process. It writes to `run` only if it is told to train or to save."""
+    from simreal.experience.collector import Collector
+    from simreal.training.loop import Trainer
+
+    seed = setup.training.seed
+    environment = setup.environment(setup.training.worlds, seed, training=True)
+    learner = setup.learner(environment, device)
+    return Trainer(run, Collector(environment, seed, learner.policy.memory_size), learner, setup.algo.horizon)
+
+
 def timed_command(arguments):
     """The whole command, as a user waits for it: imports and plots included."""
     command = [sys.executable, "-m", "simreal", *arguments]

@@ -10,12 +10,11 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import torch
-from common import cell, race
+from common import cell, race, trainer_for
 from mujoco.batch import Batch
 
 from simreal.experience.collector import Collector
 from simreal.threads import torch_threads
-from simreal.training.loop import Trainer
 from simreal.workflows.setup import resolve
 
 
@@ -26,7 +25,9 @@ def go1_stepping(worlds, steps=32):
     actions = 0.1 * torch.randn(steps, worlds, 12, generator=torch.Generator().manual_seed(0))
     observer = collector.environment.observer
     controls = (observer.home + observer.scale * actions).double().numpy()
-    batch = Batch(mujoco.MjModel.from_xml_path(str(setup.task.model)), worlds, torch.get_num_threads())
+    model = mujoco.MjModel.from_xml_path(str(setup.task.model))
+    model.opt.iterations = collector.environment.worlds.model.opt.iterations
+    batch = Batch(model, worlds, torch.get_num_threads())
     batch.reset(keyframe=0)
 
     def ours():
@@ -78,8 +79,7 @@ def ppo(updates=3):
     setup = resolve("half_cheetah")
     config, worlds = setup.algo, setup.training.worlds
     steps = updates * worlds * config.horizon
-    collector = Collector(setup.environment(worlds, seed=0, training=True), seed=0)
-    trainer = Trainer(Path(), collector, setup.learner(collector.environment), config.horizon)
+    trainer = trainer_for(setup)
     peer = PPO(
         "MlpPolicy",
         VecNormalize(make_vec_env("HalfCheetah-v5", worlds), gamma=config.gamma),
@@ -144,11 +144,8 @@ def svpg(task, worlds, recurrent="none", updates=20):
 
     def training(algo):
         settings = {"horizon": 8, "minibatches": 1, "hidden": [64, 64], "symmetric": False, "recurrent": recurrent}
-        setup = resolve(task, algo | settings)
-        environment = setup.environment(worlds, seed=0, training=True)
-        learner = setup.learner(environment)
-        trainer = Trainer(Path(), Collector(environment, 0, learner.policy.memory_size), learner, setup.algo.horizon)
-        return lambda: len([trainer.iterate(0.0) for _ in range(updates)]) * worlds * setup.algo.horizon
+        trainer = trainer_for(resolve(task, algo | settings, worlds=worlds))
+        return lambda: len([trainer.iterate(0.0) for _ in range(updates)]) * worlds * trainer.horizon
 
     return race({"a2c": training({"name": "a2c"}), "svpg": training({"name": "svpg", "particles": 16})}, rounds=7)
 

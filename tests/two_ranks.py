@@ -31,9 +31,10 @@ def started(*arguments, count=2):
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port), "WORLD_SIZE": str(count)}
     shared |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "GLOO_SOCKET_IFNAME": LOOPBACK, "OMP_NUM_THREADS": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    shared["NCCL_SOCKET_IFNAME"] = LOOPBACK
+    places = [dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)) for rank in range(count)]
     processes = [
-        subprocess.Popen([sys.executable, *arguments], env=os.environ | shared | {"RANK": str(rank)}, **pipes)
-        for rank in range(count)
+        subprocess.Popen([sys.executable, *arguments], env=os.environ | shared | own, **pipes) for own in places
     ]
     try:
         yield processes

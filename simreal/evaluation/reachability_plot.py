@@ -55,15 +55,17 @@ def _plot_map(axes: Axes, skills: SkillPolicy, bodies: Tensor, space: int) -> No
     points[:, [goals.names.index(each.feature) for each in features]] = torch.cartesian_prod(
         *[line] * len(features)
     ).view(len(points), -1)
-    chance = skills.reachability(bodies[:, None], torch.tensor(space), points).mean(0)
+    chance = skills.reachability(bodies[:, None], torch.tensor(space), points).mean(0).numpy()
     labels = [each.feature + ", from here" * each.relative for each in features]
     if len(features) == 1:
-        axes.plot(torch.linspace(*features[0].range, _GRID), chance)
+        axes.plot(torch.linspace(*features[0].range, _GRID).numpy(), chance)
         axes.set(ylim=(0, 1.03), ylabel="reachability")
         axes.grid(alpha=0.3)
     else:
         extent = (*features[0].range, *features[1].range)
-        image = axes.imshow(chance.view(_GRID, _GRID).T, origin="lower", extent=extent, vmin=0, vmax=1, aspect="auto")
+        image = axes.imshow(
+            chance.reshape(_GRID, _GRID).T, origin="lower", extent=extent, vmin=0, vmax=1, aspect="auto"
+        )
         axes.figure.colorbar(image, label="reachability")
         axes.set_ylabel(labels[1], parse_math=False)
     axes.set_title(f"{name}, from standing")

@@ -27,7 +27,7 @@ from simreal.workflows.setup import Setup
 FORMAT = 1
 RESULT_FILE = "compare.json"
 MAX_RUNS = 1000
-_NO_MATTER = ("seed", "threads", "device", "checkpoint_seconds", "twin")
+_NO_MATTER = ("seed", "threads", "device", "cuda_graphs", "checkpoint_seconds", "twin")
 
 log = logging.getLogger(__name__)
 

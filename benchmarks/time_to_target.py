@@ -1,0 +1,157 @@
+"""How soon a policy is good enough, against a peer: python benchmarks/time_to_target.py [TASK[:SEED] ...]
+
+The clock starts after the imports, and stands still while a policy is scored.
+"""
+
+import copy
+import math
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import rsl_peer
+import torch
+from common import cell, trainer_for
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+
+from simreal.exporter.bundle import build_bundle
+from simreal.interface.actor import remembering_nothing
+from simreal.runtime.controller import Controller
+from simreal.runtime.manifest import POLICY_FILE
+from simreal.sim.model import load_spec, silence_warnings
+from simreal.training.loop import Budget
+from simreal.twins.scoring import score
+from simreal.twins.trials import Request, Trials
+from simreal.workflows.setup import resolve
+
+SEEDS = (0, 1, 2)
+FIRST_LOOK, LOOK_GROWTH = 4.0, 1.12  # seconds; and each later look, as a multiple of the last
+TWINS, EPISODES = 100, 20
+
+
+class Over(Exception):
+    pass
+
+
+def time_until(judge, train, limit=math.inf):
+    """Of a policy that was not good enough by `limit`, the seconds are a lower bound."""
+    started, due, result = time.perf_counter(), FIRST_LOOK, {}
+
+    def look(steps, policy):
+        nonlocal started, due
+        if (seconds := time.perf_counter() - started) >= min(due, limit):
+            with torch.random.fork_rng(), torch.no_grad():
+                result.update(seconds=seconds, steps=steps, **judge(policy()))
+            print("   ", {name: round(value, 3) for name, value in result.items()}, file=sys.stderr)
+            if result["reached"] or seconds >= limit:
+                raise Over
+            started, due = time.perf_counter() - seconds, seconds * LOOK_GROWTH
+
+    with suppress(Over):
+        train(look)
+    return result
+
+
+def ours(setup, look):
+    """The default run, with its logs and checkpoints."""
+    with tempfile.TemporaryDirectory() as run:
+        trainer = trainer_for(setup, run=Path(run))
+        trainer.begin()
+        trainer.train(
+            Budget(setup.training.steps, None),
+            setup.training.checkpoint_seconds,
+            lambda _, row: look(row["steps"], lambda: copy.deepcopy(trainer.learner.policy).requires_grad_(False)),
+            [],
+        )
+
+
+def on_twins(setup, policy):
+    """The twin figure: mean errors within 0.15 m/s and 0.25 rad/s, and falls under 2 %. A hopeless trial ends early."""
+    with closing(setup.environment(1, seed=0)) as environment:
+        bundle = build_bundle(environment, policy)
+    controller, scores = Controller(bundle.manifest, bundle.files[POLICY_FILE]), []
+    trials = Trials(controller, load_spec(setup.task.model), setup.twin, Request(), seed=0)
+    with tempfile.TemporaryDirectory() as folder, closing(trials.run(TWINS, Path(folder))) as each_trial:
+        for trial in each_trial:
+            scores.append(score(trial.log, setup.twin.goal, controller.dt))
+            mean = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
+            surely_above = mean["velocity_error"] > 0.15 + 0.5 / len(scores) ** 0.5
+            if surely_above or mean["fall_rate"] * len(scores) >= 0.02 * TWINS:
+                break
+    on_track = mean["velocity_error"] <= 0.15 and mean["yaw_rate_error"] <= 0.25
+    return {"reached": on_track and mean["fall_rate"] < 0.02, "twins": len(scores)} | mean
+
+
+def on_gymnasium(act):
+    """The mean return of `act`, without exploration, on Gymnasium's own HalfCheetah."""
+    with closing(gym.make_vec("HalfCheetah-v5", EPISODES, "sync")) as environments:
+        observation, total = environments.reset(seed=1_000_000)[0], 0.0
+        for _ in range(1000):
+            observation, reward, *_ = environments.step(act(observation).clip(-1, 1))
+            total += reward.mean()
+    return {"reached": bool(total >= 5000), "return": float(total)}
+
+
+def zoo_ppo(seed, look):
+    """RL Baselines3 Zoo's settings for HalfCheetah."""
+    worlds = VecNormalize(make_vec_env("HalfCheetah-v5", 1, seed), gamma=0.98)
+    rollouts = {"n_steps": 512, "batch_size": 64, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.92}
+    losses = {"clip_range": 0.1, "ent_coef": 0.000401762, "vf_coef": 0.58096, "max_grad_norm": 0.8}
+    networks = {"log_std_init": -2, "ortho_init": False, "activation_fn": torch.nn.ReLU, "net_arch": [256, 256]}
+    model = PPO("MlpPolicy", worlds, 2.0633e-5, **rollouts, **losses, policy_kwargs=networks, seed=seed, device="cpu")
+
+    def act(observation):
+        return model.predict(worlds.normalize_obs(observation), deterministic=True)[0]
+
+    def on_step(*_):
+        look(model.num_timesteps, lambda: act)
+        return True
+
+    model.learn(2_000_000, on_step)
+
+
+def compared(judge, train_ours, peers):
+    """`peers` gives each one's training, and the multiple of our time at which it is stopped."""
+    own = time_until(judge, train_ours)
+    if not own["reached"]:
+        raise SystemExit(f"simreal did not reach the target: {own}")
+    result = dict(own)
+    for name, (train, patience) in peers.items():
+        theirs = time_until(judge, train, patience * own["seconds"])
+        theirs["ratio" if theirs["reached"] else "ratio, at least"] = theirs["seconds"] / own["seconds"]
+        result |= {f"{name}: {key}": value for key, value in theirs.items()}
+    return result
+
+
+def go1_walk(seed):
+    setup = resolve("go1_walk", seed=seed)
+    settings = {"rsl_rl": rsl_peer.USUAL, "rsl_rl like ours": rsl_peer.like_ours(setup)}
+    peers = {name: (partial(rsl_peer.train, setup, each, seed), 12) for name, each in settings.items()}
+    return compared(partial(on_twins, setup), partial(ours, setup), peers)
+
+
+def as_function(policy):
+    return lambda rows: policy(remembering_nothing({"observation": torch.from_numpy(rows)}, 0))[0].numpy()
+
+
+def half_cheetah(seed):
+    def train(look):
+        ours(resolve("half_cheetah", seed=seed), lambda steps, policy: look(steps, lambda: as_function(policy())))
+
+    return compared(on_gymnasium, train, {"stable-baselines3": (partial(zoo_ppo, seed), 33)})
+
+
+if __name__ == "__main__":
+    silence_warnings()
+    races = {each.__name__: each for each in (go1_walk, half_cheetah)}
+    for argument in sys.argv[1:] or races:
+        task, _, only_seed = argument.partition(":")
+        for seed in [int(only_seed)] if only_seed else SEEDS:
+            cell(f"time_to_target_{task}-{seed}", partial(races[task], seed))
