@@ -5,6 +5,7 @@
   <option timestep="0.005" integrator="implicitfast" solver="PGS" iterations="10">
     <flag island="disable"/>
   </option>
+  <!-- MuJoCo Warp has no PGS. -->
   <custom>
     <text name="warp_solver" data="Newton"/>
   </custom>
