@@ -26,7 +26,6 @@ def go1_stepping(worlds, steps=32):
     observer = collector.environment.observer
     controls = (observer.home + observer.scale * actions).double().numpy()
     model = mujoco.MjModel.from_xml_path(str(setup.task.model))
-    model.opt.iterations = collector.environment.worlds.model.opt.iterations
     batch = Batch(model, worlds, torch.get_num_threads())
     batch.reset(keyframe=0)
 

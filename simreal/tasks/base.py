@@ -27,8 +27,6 @@ class TaskConfig(Settings):
     """An episode's time limit."""
     training_seconds: PositiveFloat | None = None
     """A shorter limit for training, where an episode's end has little left to teach."""
-    solver_iterations: int | None = Field(default=None, ge=1, le=1000)
-    """In place of the model's. Fewer are quicker; a twin, which has a solver of its own, shows whether they suffice."""
     sensors: list[str] = Field(default=["joint_pos", "joint_vel"])
     """What the real robot measures: joint_pos, joint_vel, gyro, orientation, and MJCF sensors by name."""
     encoders: list[str] | None = None

@@ -44,7 +44,6 @@ class TaskEnvironment(Environment):
         sim: Sim = "native",
     ) -> None:
         spec = load_spec(config.model)
-        spec.option.iterations = config.solver_iterations or spec.option.iterations
         task_class.furnish(spec, config)
         nominal = spec.compile()
         self.config = config
