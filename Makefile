@@ -37,6 +37,7 @@ benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/off_policy.py
 	$(BIN)/python benchmarks/time_to_target.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/where_time_goes.py
 
 # For the ROS driver's tests, which are skipped without it. These wheels are not ROS's own, so they are kept apart.
 ros: .venv-ros/.installed

@@ -17,7 +17,6 @@ CASES = {
     "cartpole": ["task=cartpole"],
     "arm_reach": ["task=arm_reach"],
     "go1_walk": ["task=go1_walk"],
-    "go1_walk_short": ["task=go1_walk", "steps=800000"],
     "go1_walk_unrandomized": ["task=go1_walk", "randomization=none"],
     "half_cheetah": ["task=half_cheetah", "minutes=2"],
     "pendulum_a2c": ["task=pendulum", "algo=a2c"],

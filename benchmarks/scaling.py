@@ -18,7 +18,10 @@ TASKS = ("go1_walk", "half_cheetah")
 
 
 def steps_per_second(task, ranks, worlds, seconds=12):
-    """Of a whole run, after its first update. Each rank has one thread, and that many worlds."""
+    """Of a whole run, after its first update. Each rank has one thread, and that many worlds.
+
+    torchrun listens on every interface. To keep it private, run this script under `unshare --net`, with `lo` up.
+    """
     run = RESULTS / "ranks"
     shutil.rmtree(run, ignore_errors=True)
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]

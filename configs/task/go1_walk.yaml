@@ -35,12 +35,12 @@ twin:
   goal: {max_command: [1.0, 0.5, 1.0]}
 tuned:
   ppo:
-    steps: 1_400_000
+    steps: 1_000_000
     worlds: 256
-    algo: {horizon: 8, minibatches: 4, gamma: 0.93, lam: 0.9, lr: 1.2e-3, final_share: 0.15, hidden: [128, 64], initial_std: 0.2, symmetric: true}
+    algo: {horizon: 8, epochs: 6, minibatches: 2, clip: 0.35, gamma: 0.92, lam: 0.8, lr: 1.5e-3, critic_lr: 3e-3, final_share: 0.1, hidden: [128, 64], initial_std: 0.2, symmetric: true}
   teacher:
     steps: 2_000_000
-    algo: {horizon: 12, lr: 7e-4, critic_lr: 1.5e-3}
+    algo: {horizon: 12, epochs: 4, minibatches: 4, clip: 0.2, gamma: 0.93, lam: 0.9, final_share: 0.15, lr: 7e-4, critic_lr: 1.5e-3}
   distill:
     steps: 600_000
     worlds: 256

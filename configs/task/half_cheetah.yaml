@@ -11,7 +11,7 @@ tuned:
   ppo:
     steps: 3_000_000
     worlds: 256
-    algo: {gamma: 0.97, lam: 0.9, hidden: [128, 128]}
+    algo: {horizon: 16, clip: 0.3, gamma: 0.97, lam: 0.85, lr: 1.2e-3, critic_lr: 3e-3, initial_std: 0.45, hidden: [128, 128]}
   a2c:
     steps: 4_000_000
     worlds: 256
