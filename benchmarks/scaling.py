@@ -17,7 +17,7 @@ from simreal.workflows.setup import resolve
 TASKS = ("go1_walk", "half_cheetah")
 
 
-def steps_per_second(task, ranks, worlds, seconds=12):
+def steps_per_second(task, ranks, worlds, seconds=8):
     """Of a whole run, after its first update. Each rank has one thread, and that many worlds.
 
     torchrun listens on every interface. To keep it private, run this script under `unshare --net`, with `lo` up.
@@ -32,7 +32,7 @@ def steps_per_second(task, ranks, worlds, seconds=12):
     return (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
 
 
-def two_ranks(task, rounds=3):
+def two_ranks(task, rounds=5):
     """With as many worlds in each rank as the single one has, and with those worlds shared out."""
     worlds = resolve(task).training.worlds
     layouts = {"one rank": (1, worlds), "two ranks": (2, worlds), "two with half the worlds": (2, worlds // 2)}

@@ -17,6 +17,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from simreal.errors import SimrealError, one_line
+from simreal.local_sum import LocalSum
 
 T = TypeVar("T")
 
@@ -74,11 +75,18 @@ def _group(on_gpu: bool) -> Any:
     return dist.new_group(backend="nccl" if on_gpu else "gloo", timeout=_PATIENCE)
 
 
+@cache
+def _local_sum() -> LocalSum | None:
+    if local := LocalSum.join(_rank, everyones, _PATIENCE.total_seconds()):
+        atexit.register(local.close)
+    return local
+
+
 @contextmanager
 def _exchange(on_gpu: bool = False) -> Iterator[Any]:
     try:
         yield _group(on_gpu)
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         raise SimrealError(
             f"Rank {_rank} of {_count} lost touch with another, which has most likely ended. See its message.\n"
             "A run that had begun continues from its last checkpoint, with resume=RUN."
@@ -95,7 +103,10 @@ def means(tensors: Sequence[Tensor]) -> list[Tensor]:
         return list(tensors)
     flat = torch.cat([each.detach().flatten() for each in tensors])
     with _exchange(flat.is_cuda) as group:
-        dist.all_reduce(flat, group=group)
+        if flat.is_cpu and (local := _local_sum()):
+            local.add_up(flat.numpy())
+        else:
+            dist.all_reduce(flat, group=group)
     parts = flat.div_(_count).split([each.numel() for each in tensors])
     return [part.view_as(each) for part, each in zip(parts, tensors, strict=True)]
 

@@ -54,6 +54,24 @@ def test_two_ranks_match_one_process_on_the_joined_batch(outcome):
         assert max((first[f"joined {case}"][name] - alone[name]).abs().max() for name in weights) > 1e-3
 
 
+@pytest.mark.parametrize("folder", ["", "too long for a socket" * 6], ids=["sockets", "gloo"])
+def test_three_ranks_take_a_mean_by_either_way(folder, monkeypatch, tmp_path):
+    if folder:
+        (tmp_path / folder).mkdir()
+        monkeypatch.setenv("TMPDIR", str(tmp_path / folder))
+    program = f"""
+import torch
+from simreal import ranks
+with ranks.joined():
+    values = torch.arange(1e6)  # more than a socket holds
+    assert torch.equal(ranks.mean(values + ranks.rank()), values + 1)
+    assert (ranks._local_sum() is None) == {bool(folder)}
+"""
+    with started("-c", program, count=3) as processes:
+        said = [process.communicate(timeout=120)[0] for process in processes]
+        assert not any(process.returncode for process in processes), "\n".join(said)
+
+
 def test_weights_normalizers_and_temperatures_stay_equal_on_worlds_that_differ(outcome):
     folder, _, (first, second) = outcome
     for case in first.keys() & CASES.keys():

@@ -35,7 +35,7 @@ twin:
   goal: {max_command: [1.0, 0.5, 1.0]}
 tuned:
   ppo:
-    steps: 1_000_000
+    steps: 1_200_000
     worlds: 256
     algo: {horizon: 8, epochs: 6, minibatches: 2, clip: 0.35, gamma: 0.92, lam: 0.8, lr: 1.5e-3, critic_lr: 3e-3, final_share: 0.1, hidden: [128, 64], initial_std: 0.2, symmetric: true}
   teacher:
