@@ -29,7 +29,7 @@ class LocalSum:
             return None
         with tempfile.TemporaryDirectory() as private, socket.socket(socket.AF_UNIX) as own:
             with suppress(OSError):  # the path may be too long for a socket
-                own.bind(os.path.join(private, "sum"))
+                own.bind(f"{private}/sum")
                 own.listen()
             address, links = everyones(own.getsockname())[0], []
             for joining in range(1, len(hosts)):  # in turn, so that a sum always has the same order

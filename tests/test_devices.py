@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.fx.experimental._config
 from helpers import TINY
-from learners import EVERY_LEARNER, Practice
+from learners import CASES, EVERY_LEARNER, Practice
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -12,6 +12,7 @@ import simreal
 from simreal import SimrealError, ranks
 from simreal.devices import find_device
 from simreal.learners.graphs import Graphs
+from simreal.workflows.setup import resolve
 
 
 def tensors_in(*things):
