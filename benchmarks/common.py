@@ -52,7 +52,7 @@ def trainer_for(setup, device="cpu", run=Path()):
     seed = setup.training.seed
     environment = setup.environment(setup.training.worlds, seed, training=True)
     learner = setup.learner(environment, device)
-    return Trainer(run, Collector(environment, seed, learner.policy.memory_size), learner, setup.algo.horizon)
+    return Trainer(run, Collector(environment, seed, learner.memory_size), learner, setup.algo.horizon)
 
 
 def timed_command(arguments):

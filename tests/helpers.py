@@ -74,7 +74,7 @@ def learner_on(task, worlds=8, name="ppo", **settings):
     """A learner with its class's defaults, not the task's tuning, and a collector to feed it."""
     environment, cls = shipped(task, worlds), learner_class(name)
     learner = cls(cls.Config(name=name, **settings), environment.blank_view(), environment.observer, seed=0)
-    return learner, Collector(environment, 0, learner.policy.memory_size)
+    return learner, Collector(environment, 0, learner.memory_size)
 
 
 def iterate(learner, collector, progress=0.0):

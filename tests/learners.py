@@ -35,7 +35,7 @@ class Practice:
         self.setup = resolve(task, algo)
         self.environment = self.setup.environment(worlds, seed=0, training=True)
         self.actor = self.setup.learner(self.environment)
-        self.collector = Collector(self.environment, 0, self.actor.policy.memory_size)
+        self.collector = Collector(self.environment, 0, self.actor.memory_size)
 
     def rollout(self):
         return self.collector.collect(self.actor.act, self.setup.algo.horizon)[0]

@@ -68,6 +68,17 @@ class Replay:
     def sample(self, size: int, generator: torch.Generator) -> Tensors:
         return self.take(torch.randint(len(self), (size,), generator=generator, device=self.device))
 
+    def sequences(self, count: int, length: int, worlds: int, generator: torch.Generator) -> Tensors:
+        """[length, count, width], each of one world's steps in a row."""
+        starts = torch.randint(len(self) - (length - 1) * worlds, (count,), generator=generator, device=self.device)
+        places = self.added - len(self) + starts + worlds * torch.arange(length, device=self.device)[:, None]
+        rows = self.take(places.flatten() % self.capacity)
+        return {name: values.unflatten(0, (length, count)) for name, values in rows.items()}
+
+    def mark_newest(self, count: int, column: str) -> None:
+        places = torch.arange(max(0, self.added - count), self.added, device=self.device) % self.capacity
+        dict(zip(self.widths, self.table.split(list(self.widths.values()), 1), strict=True))[column][places] = 1
+
     def take(self, slots: Tensor) -> Tensors:
         rows = self.table.index_select(0, slots)
         return dict(zip(self.widths, rows.split(list(self.widths.values()), 1), strict=True))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable
+from functools import partial
 from typing import Literal
 
 import torch
@@ -21,6 +22,7 @@ from simreal.networks.network import Architecture, Network
 from simreal.networks.normalizer import RewardNormalizer
 from simreal.networks.recurrent import Recurrence, carry_over
 from simreal.settings import Fraction
+from simreal.threads import crew
 
 
 class ActorCriticConfig(OnPolicyConfig):
@@ -70,9 +72,12 @@ class ActorCritic(OnPolicy):
     """A learner adds its `policy_loss`, and an `update` that descends it and `value_loss`."""
 
     config: ActorCriticConfig
+    kept_fields: tuple[str, ...] = ()
+    """Further ones of a rollout, that the losses read."""
 
-    def __init__(self, config: ActorCriticConfig, view: Tensors, observer: Observer, seed: int) -> None:
+    def __init__(self, config: ActorCriticConfig, view: Tensors, observer: Observer, seed: int, values: int = 1) -> None:
         super().__init__(config, view, observer, seed)
+        self.values = values
         self.critic = self.keep("critic", self.new_critic(view))
         self.reward_normalizer = self.keep("reward", RewardNormalizer(config.gamma))
         self.carry("critic", self.critic.memory_size)
@@ -87,7 +92,7 @@ class ActorCritic(OnPolicy):
         hidden = config.hidden if config.critic_hidden is None else config.critic_hidden
         recurrent = config.critic_recurrent or config.recurrent
         architecture = Architecture(hidden, config.activation, recurrent, config.recurrent_size)
-        return Network(widths(view, config.critic_sees, "critic_sees"), 1, architecture, 0.1, self.generator)
+        return Network(widths(view, config.critic_sees, "critic_sees"), self.values, architecture, 0.1, self.generator)
 
     def pace(self, network: nn.Module) -> float:
         critic_lr = self.config.critic_lr
@@ -103,7 +108,7 @@ class ActorCritic(OnPolicy):
                 self.reward, steps.done, self.carried["return"]
             )
         self.next_state = join_next(steps.fields, config.critic_sees)
-        self.steps = steps.select("memory", *config.actor_sees).with_fields(
+        self.steps = steps.select("memory", *config.actor_sees, *self.kept_fields).with_fields(
             state=join(steps.fields, config.critic_sees),
             critic_memory=self.carried["critic"].expand(len(steps), -1, -1),
             old_log_prob=self.behaviour.log_prob,
@@ -130,24 +135,27 @@ class ActorCritic(OnPolicy):
     def shaped_reward(self, steps: StepSequence) -> Tensor:
         return steps.reward
 
-    @torch.no_grad()
-    def assess(self) -> Tensors:
-        """The critic's present view of the rollout."""
-        config, steps = self.config, self.steps
+    def values_around(self) -> tuple[Tensor, Tensor]:
+        """Before and after each step of the rollout."""
+        steps = self.steps
         value, memories = self.critic(steps.state, steps.critic_memory[0], steps.done)
         # One step on from each memory, and no further: so also where a time limit reset the world.
         next_value, _ = self.critic(self.next_state, memories)
         self.carried["critic"] = carry_over(memories, steps.done)
+        return value[..., 0], next_value[..., 0]
+
+    @torch.no_grad()
+    def assess(self) -> Tensors:
+        """The critic's present view of the rollout."""
+        config, steps, (value, next_value) = self.config, self.steps, self.values_around()
 
         def advantage(lam: float) -> Tensor:
-            return gae(
-                self.reward, value[..., 0], next_value[..., 0], steps.terminated, steps.truncated, config.gamma, lam
-            )
+            return gae(self.reward, value, next_value, steps.terminated, steps.truncated, config.gamma, lam)
 
         raw = advantage(config.lam)
         return {
-            "old_value": value[..., 0],
-            "value_target": value[..., 0] + (raw if config.value_target == "gae" else advantage(1.0)),
+            "old_value": value,
+            "value_target": value + (raw if config.value_target == "gae" else advantage(1.0)),
             "advantage": standardize(raw, config.fewest_worlds),
         }
 
@@ -176,6 +184,17 @@ class ActorCritic(OnPolicy):
 
     def joint_loss(self, value_weight: float, steps: StepSequence) -> Tensor:
         return self.actor_loss(steps) + value_weight * self.critic_loss(steps)
+
+    def descend_in_parallel(self, epochs: int) -> Tensors:
+        """Actor and critic share no weights, so each descends its own loss, at the same time."""
+        norms = []
+        with crew(2 if self.can_use_threads else 1) as run:
+            for _ in range(epochs):
+                batches = list(self.batches())
+                actor = partial(self.descend, "policy", self.actor_loss, batches)
+                critic = partial(self.descend, "critic", self.critic_loss, batches)
+                norms.append(torch.stack(run([actor, critic])))
+        return dict(zip(("grad_norm/policy", "grad_norm/critic"), torch.stack(norms).mean(0), strict=True))
 
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:
         """Losses before and after are on the same steps and the same advantages."""

@@ -60,6 +60,7 @@ class Learner(ABC):
     """Without exploration: what is evaluated and exported."""
     reserved_bytes = 0
     """What training will need besides its rollouts."""
+    sees_images: ClassVar[bool] = False
 
     def __init__(self, view: Tensors, seed: int, lr: float) -> None:
         self.worlds, self.device = len(view["observation"]), view["observation"].device
@@ -74,6 +75,11 @@ class Learner(ABC):
         self.optimizers: dict[str, Adam] = {}
         self.carried: Tensors = {}
         """What passes from one rollout to the next, with one row per world."""
+
+    @property
+    def memory_size(self) -> int:
+        """Of the memory that `act` gets and gives."""
+        return self.policy.memory_size
 
     def keep(self, name: str, module: ModuleT) -> ModuleT:
         """Move `module` to the learner's device, and save it with the weights."""

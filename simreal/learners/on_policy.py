@@ -19,7 +19,7 @@ from simreal.learners.base import Inputs, Layers, Learner, LearnerConfig, Width,
 from simreal.learners.descent import clipped_step
 from simreal.learners.schedules import adapt_to_kl, linear
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
-from simreal.networks.exploration import CategoricalExploration, GaussianExploration
+from simreal.networks.exploration import CategoricalExploration, Exploration, GaussianExploration
 from simreal.networks.layers import Activation
 from simreal.networks.network import Architecture
 from simreal.networks.policy import Policy
@@ -51,6 +51,10 @@ class OnPolicyConfig(LearnerConfig):
     def has_memory(self) -> bool:
         return self.recurrent != "none"
 
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(self.hidden, self.activation, self.recurrent, self.recurrent_size)
+
     def check_worlds(self, worlds: int) -> None:
         if self.has_memory and worlds < self.minibatches * self.fewest_worlds:
             raise SimrealError(
@@ -73,16 +77,14 @@ class OnPolicy(Learner):
         self.policy = self.keep("policy", self.new_policy(view, observer))
 
     def new_policy(self, view: Tensors, observer: Observer) -> Policy:
-        config, outputs = self.config, self.outputs
-        return Policy(
-            widths(view, config.actor_sees, "actor_sees"),
-            Architecture(config.hidden, config.activation, config.recurrent, config.recurrent_size),
-            CategoricalExploration(outputs.choices)
-            if outputs.choices
-            else GaussianExploration(len(outputs.names), config.initial_std, config.state_dependent_std),
-            self.generator,
-            find_reflection(observer) if config.symmetric else None,
-        )
+        config, inputs = self.config, widths(view, self.config.actor_sees, "actor_sees")
+        reflection = find_reflection(observer) if config.symmetric else None
+        return Policy(inputs, config.architecture, self.new_exploration(), self.generator, reflection)
+
+    def new_exploration(self) -> Exploration:
+        if self.outputs.choices:
+            return CategoricalExploration(self.outputs.choices)
+        return GaussianExploration(len(self.outputs.names), self.config.initial_std, self.config.state_dependent_std)
 
     def optimize(self, name: str, *networks: nn.Module) -> None:
         """Give `networks` one optimizer."""

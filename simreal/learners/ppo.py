@@ -12,7 +12,6 @@ from simreal.interface.observer import Observer, Tensors
 from simreal.learners.actor_critic import ActorCritic, ActorCriticConfig
 from simreal.learners.schedules import linear
 from simreal.networks.action_statistics import ActionStatistics
-from simreal.threads import crew
 
 
 class PPOConfig(ActorCriticConfig):
@@ -69,25 +68,13 @@ class PPO(ActorCritic):
         self.begin_update(progress)
         if config.clip_schedule == "linear":
             self.clip.fill_(linear(config.clip, config.final_share, progress))
-        norms = {"parallel": self._in_parallel, "joint": self._jointly, "critic_first": self._critic_first}[
-            config.form
-        ]()
-        return self.end_update() | {f"grad_norm/{name}": norm for name, norm in norms.items()}
-
-    def _in_parallel(self) -> Tensors:
-        """Actor and critic share no weights, so each descends its own loss, at the same time."""
-        norms = []
-        with crew(2 if self.can_use_threads else 1) as run:
-            for _ in range(self.config.epochs):
-                batches = list(self.batches())
-                actor = partial(self.descend, "policy", self.actor_loss, batches)
-                critic = partial(self.descend, "critic", self.critic_loss, batches)
-                norms.append(torch.stack(run([actor, critic])))
-        return dict(zip(("policy", "critic"), torch.stack(norms).mean(0), strict=True))
+        forms = {"joint": self._jointly, "critic_first": self._critic_first}
+        norms = forms[config.form]() if config.form in forms else self.descend_in_parallel(config.epochs)
+        return self.end_update() | norms
 
     def _jointly(self) -> Tensors:
         loss = partial(self.joint_loss, self.config.value_weight)
-        return {"joint": self.descend("joint", loss, self.batches(self.config.epochs))}
+        return {"grad_norm/joint": self.descend("joint", loss, self.batches(self.config.epochs))}
 
     def _critic_first(self) -> Tensors:
         """The actor learns from the advantages of the better critic."""
@@ -95,7 +82,7 @@ class PPO(ActorCritic):
         critic = self.descend("critic", self.critic_loss, self.batches(config.critic_epochs or config.epochs))
         self.steps.fields["advantage"] = self.assess()["advantage"]
         policy = self.descend("policy", self.actor_loss, self.batches(config.epochs))
-        return {"policy": policy, "critic": critic}
+        return {"grad_norm/policy": policy, "grad_norm/critic": critic}
 
     def report(self, after: ActionStatistics) -> dict[str, Tensor]:
         clipped = ((after.log_prob - self.steps.old_log_prob).exp() - 1).abs() > self.clip

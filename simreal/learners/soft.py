@@ -83,6 +83,7 @@ class FlatSoftActorCritic(SoftActorCritic):
 
     def __init__(self, config: FlatSoftConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(config, view, observer, seed, config.actor_sees)
+        self.exploration = self.new_exploration()
         policy = Policy(
             widths(view, config.actor_sees, "actor_sees"),
             Architecture(config.hidden, config.activation),
@@ -92,5 +93,8 @@ class FlatSoftActorCritic(SoftActorCritic):
         )
         self.policy = self.keep("policy", policy)
         self.improve(policy)
+
+    def new_exploration(self) -> SquashedExploration:
+        return self.exploration
 
     appraise = OffPolicy.appraise_by_critic

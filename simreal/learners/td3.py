@@ -3,80 +3,18 @@
 y = r + γ min over k of Q'_k(s', clip(μ'(s') + clipped noise))
 """
 
-from copy import deepcopy
-
-import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
-from torch import Tensor
-
-from simreal.interface.actor import join
-from simreal.interface.mirror import find_reflection
 from simreal.interface.observer import Observer, Tensors
-from simreal.learners.base import Inputs, widths
-from simreal.learners.off_policy import OffPolicy, OffPolicyConfig
+from simreal.learners.deterministic import DeterministicActorCritic, DeterministicConfig
 from simreal.learners.replay_weights import WeightsConfig
-from simreal.learners.replaying import DataConfig
-from simreal.networks.exploration import AddedNoise, normal_like
-from simreal.networks.network import Architecture
-from simreal.networks.policy import Policy
-from simreal.networks.twin_critic import trail
 
 
-class TD3Config(DataConfig, WeightsConfig, OffPolicyConfig):
-    actor_sees: Inputs = Field(default=["observation"])
-    symmetric: bool = False
-    actor_every: PositiveInt = 2
-    twin: bool = True
-    noise: NonNegativeFloat = 0.2
-    """The deviation of exploration, as actions span [-1, 1]."""
-    target_noise: NonNegativeFloat = 0.2
-    target_noise_clip: NonNegativeFloat = 0.5
-    bound_weight: NonNegativeFloat = 1e-3
-    """On the square of how far the actor is into tanh's flat ends, from which no gradient would bring it back."""
-
-    @property
-    def critics(self) -> int:
-        return 1 + self.twin
+class TD3Config(WeightsConfig, DeterministicConfig):
+    pass
 
 
-class TD3(OffPolicy):
+class TD3(DeterministicActorCritic):
     Config = TD3Config
-    config: TD3Config
-    policy: Policy
 
     def __init__(self, config: TD3Config, view: Tensors, observer: Observer, seed: int) -> None:
-        size = len(observer.interface.outputs.names)
-        super().__init__(config, view, observer, seed, config.actor_sees, size)
-        policy = Policy(
-            widths(view, config.actor_sees, "actor_sees"),
-            Architecture(config.hidden, config.activation),
-            AddedNoise(size, config.noise),
-            self.generator,
-            find_reflection(observer) if config.symmetric else None,
-        )
-        self.policy, self.target = self.keep("policy", policy), self.keep("target_policy", deepcopy(policy))
-        self.target.requires_grad_(False).network.normalizer = policy.network.normalizer
-        self.optimize(policy, policy.network.normalizer)
-        self.weigh_by(config, config.critics, size)
-
-    def act(self, view: Tensors) -> Tensors:
-        if self.acts_at_random:
-            return {"action": self.at_random(len(view["observation"]), self.sizes[1])}
-        return {"action": self.policy.exploration.sample(self.policy.output(join(view, self.policy.sees)), self.draws)}
-
-    def follow(self, state: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        action, clip = self.target.output(state[:, : self.actor_size]).tanh(), self.config.target_noise_clip
-        noise = (self.config.target_noise * normal_like(action, generator)).clamp(-clip, clip)
-        return (action + noise).clamp(-1, 1), action.new_zeros(1, 1)
-
-    def actor_loss(self, state: Tensor, action: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensors]:
-        raw = self.policy.output(state[:, : self.actor_size])
-        loss = -self.critic.first(state, raw.tanh())
-        return loss.mean() + self.config.bound_weight * (raw.abs() - 2).relu().square().mean(), {"loss/policy": loss}
-
-    def move_targets(self, actor_has_moved: bool) -> None:
-        if actor_has_moved:
-            super().move_targets(actor_has_moved)
-            trail(self.target, self.policy, self.config.tau)
-
-    appraise = OffPolicy.appraise_by_critic
+        super().__init__(config, view, observer, seed)
+        self.weigh_by(config, config.critics, self.sizes[1])

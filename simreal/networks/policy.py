@@ -30,9 +30,10 @@ class Policy(Actor):
         exploration: Exploration,
         generator: torch.Generator,
         reflection: Reflection | None = None,
+        heads: int = 1,
     ) -> None:
         super().__init__()
-        self.network = Network(inputs, exploration.inputs, architecture, 0.01, generator)
+        self.network = Network(inputs, heads * exploration.inputs, architecture, 0.01, generator)
         self.exploration = exploration
         self.sees, self.memory_size = tuple(inputs), self.network.memory_size * (2 if reflection else 1)
         self.register_buffer("mirror_input", reflection and reflection.of_inputs(self.sees), persistent=False)

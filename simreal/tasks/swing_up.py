@@ -24,6 +24,8 @@ class SwingUpConfig(TaskConfig):
     hold_seconds: PositiveFloat = 2.0
     spread_starts: Fraction = 0.5
     """The share of training episodes that start at any angle. All others, and all evaluation, start hanging."""
+    sparse: bool = False
+    """Pay only for being upright, by the one reward term `upright`."""
 
 
 class SwingUp(Task):
@@ -62,6 +64,8 @@ class SwingUp(Task):
         travel = self.carrier.abs() / self.config.carrier_limit
         upright = height > math.cos(math.radians(self.config.upright_degrees))
         self.upright_steps = (self.upright_steps + 1) * upright
+        if self.config.sparse:
+            return {"upright": upright.double()}
         return {
             "height": (1 + height) / 2,
             "energy": (-surplus.abs()).exp(),

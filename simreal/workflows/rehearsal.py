@@ -38,7 +38,7 @@ def rehearse(setup: Setup) -> None:
             for name, reason in environment.binding.futile.items():
                 log.warning("randomization.%s will not have its full effect: %s.", name, reason)
         learner = training_learner(setup, environment)
-        collector = Collector(environment, 0, learner.policy.memory_size)
+        collector = Collector(environment, 0, learner.memory_size)
         if hidden := simulation_only(learner.policy.sees):
             log.info("This actor sees what only a simulator has (%s), so it cannot be exported.", ", ".join(hidden))
         if setup.training.init is not None:

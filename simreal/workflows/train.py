@@ -188,7 +188,7 @@ def _trainer(run: Path, setup: Setup) -> Trainer:
     learner = training_learner(setup, environment, find_device(setup.training.device))
     if learner.device.type == "cuda" and setup.training.cuda_graphs and ranks.count() == 1:
         learner.capture_steps()
-    collector = Collector(environment, ranks.own_seed(setup.training.seed), learner.policy.memory_size)
+    collector = Collector(environment, ranks.own_seed(setup.training.seed), learner.memory_size)
     return Trainer(run, collector, learner, setup.algo.horizon)
 
 

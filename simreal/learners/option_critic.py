@@ -1,0 +1,87 @@
+"""Option-critic (Bacon et al., 2017), with each option improved as by PPO (Klissarov et al., 2017).
+
+V(s) = Σ π_Ω(o | s) Q(s, o)
+U(s', o) = (1 - β_o(s')) Q(s', o) + β_o(s') V(s'), which is what a backup of Q(s, o) ends on
+"""
+
+from typing import Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from simreal.experience.step_sequence import StepSequence
+from simreal.interface.actor import join, join_next
+from simreal.interface.observer import Observer, Tensors
+from simreal.learners.actor_critic import ActorCritic, ActorCriticConfig
+from simreal.learners.base import widths
+from simreal.learners.ppo import clipped_surrogate
+from simreal.networks.action_statistics import ActionStatistics
+from simreal.networks.options import OptionPolicy
+
+
+class OptionCriticConfig(ActorCriticConfig):
+    options: int = Field(default=2, ge=2, le=16)
+    margin: NonNegativeFloat = 0.02
+    """What a change of option must gain, in units of the return's deviation. More makes options last (Harb et al., 2018)."""
+    option_entropy_weight: NonNegativeFloat = 0.02
+    epochs: PositiveInt = 4
+    clip: PositiveFloat = 0.2
+    recurrent: Literal["none"] = "none"
+    critic_recurrent: Literal["none"] | None = None
+    symmetric: Literal[False] = False
+
+
+class OptionCritic(ActorCritic):
+    Config = OptionCriticConfig
+    config: OptionCriticConfig
+    policy: OptionPolicy
+    kept_fields = ("option", "next_inputs")
+    sees_images = False
+
+    def __init__(self, config: OptionCriticConfig, view: Tensors, observer: Observer, seed: int) -> None:
+        super().__init__(config, view, observer, seed, values=config.options)
+        self.optimize("policy", self.policy)
+        self.optimize("critic", self.critic)
+
+    def new_policy(self, view: Tensors, observer: Observer) -> OptionPolicy:
+        config, inputs = self.config, widths(view, self.config.actor_sees, "actor_sees")
+        return OptionPolicy(inputs, config.architecture, self.new_exploration(), self.generator, config.options)
+
+    def act(self, view: Tensors) -> Tensors:
+        decision = super().act(view)
+        return decision | {"option": decision["next_memory"][:, :-1]}
+
+    def observe(self, steps: StepSequence) -> None:
+        super().observe(steps.with_fields(next_inputs=join_next(steps.fields, self.policy.sees)))
+
+    def q(self, state: Tensor) -> Tensor:
+        return self.critic(state, state[..., :0])[0]
+
+    def value(self, steps: StepSequence) -> Tensor:
+        return (self.q(steps.state) * steps.option).sum(-1)
+
+    def values_around(self) -> tuple[Tensor, Tensor]:
+        steps, (choice, ending) = self.steps, self.policy.switching(self.steps.next_inputs)
+        next_q = self.q(self.next_state)
+        lead = next_q - (choice.softmax(-1) * next_q).sum(-1, keepdim=True)
+        steps.fields |= {"q": self.q(steps.state), "next_lead": lead}
+        return (steps.q * steps.option).sum(-1), ((next_q - ending * lead) * steps.option).sum(-1)
+
+    def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
+        config, policy = self.config, self.policy
+        within = clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), self.advantage(steps), config.clip)
+        log_choice = policy.switching(join(steps.fields, policy.sees))[0].log_softmax(-1)
+        choosing = log_choice.exp() * (config.option_entropy_weight * log_choice - steps.q)
+        ending = policy.switching(steps.next_inputs)[1] * steps.option * (steps.next_lead + config.margin)
+        return within + (choosing.sum(-1) + ending.sum(-1) * ~steps.terminated).mean()
+
+    def update(self, progress: float) -> dict[str, Tensor]:
+        self.begin_update(progress)
+        return self.descend_in_parallel(self.config.epochs) | self.end_update()
+
+    def report(self, after: ActionStatistics) -> dict[str, Tensor]:
+        option = self.steps.option
+        shares = {f"option_share/{index}": share for index, share in enumerate(option.mean((0, 1)))}
+        kept = (option * self.steps.memory[..., :-1]).sum(-1).mean()
+        return super().report(after) | shares | {"options/switches": torch.ones_like(kept) - kept}
