@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from simreal.errors import SimrealError
-from simreal.sim.camera import Camera
+from simreal.rendering.camera import Camera
 from simreal.storage import write_atomically
 
 FRAMES_PER_SECOND = 25

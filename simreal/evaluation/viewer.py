@@ -11,7 +11,7 @@ from pathlib import Path
 
 from simreal.errors import SimrealError, one_line
 from simreal.evaluation.video import check_video_path
-from simreal.sim.camera import aim_camera
+from simreal.rendering.camera import aim_camera
 from simreal.sim.worlds import Worlds
 
 

@@ -15,7 +15,7 @@ from simreal.interface.observer import Tensors
 # Episodes are cut at multiples of this, so that time limits fall due in groups: a reset has a fixed cost.
 _STAGGER_STEPS = 8
 _NEVER = 2**62
-_WITH_SUCCESSOR = ("observation", "privileged", "previous_action", "previous_reward")
+_WITH_SUCCESSOR = ("observation", "image", "privileged", "previous_action", "previous_reward")
 
 
 class Collector:
@@ -64,7 +64,7 @@ class Collector:
                     **decision,
                     **outcome.events,
                     "reward": reward,
-                    **{f"next_{name}": following[name] for name in _WITH_SUCCESSOR},
+                    **{f"next_{name}": following[name] for name in _WITH_SUCCESSOR if name in following},
                     "terminated": outcome.terminated,
                     "truncated": done & ~outcome.terminated,
                 }

@@ -5,7 +5,7 @@ and what remains of it is a few copies or nothing at all.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,7 +34,7 @@ _FORMULAS = {
     "Sin": "sinf({0})",
     "Cos": "cosf({0})",
 }
-OPERATORS = {*_MOVES, *_FORMULAS, "Clip", "ArgMax", "Softmax", "Gemm", "MatMul"}
+OPERATORS = {*_MOVES, *_FORMULAS, "Clip", "ArgMax", "Softmax", "Gemm", "MatMul", "Conv", "Transpose"}
 _SPARSE = 0.15  # a matrix with no larger a share of nonzeros is stored as a list of them
 
 
@@ -107,6 +107,10 @@ class _Compiler:
             and options.get("alpha", 1) == options.get("beta", 1) == 1
         ):
             return [self._multiply(bool(options.get("transB")), *sources)]
+        if kind == "Conv" and not any(options["pads"]) and {options["group"], *options["dilations"]} == {1}:
+            return [self._convolve(options["strides"], *sources)]
+        if kind == "Transpose":
+            return [self._transpose(sources[0], options["perm"])]
         if kind == "Clip":
             low, high = [*sources[1:], None, None][:2]
             clipped = self._map("{0} < {1} ? {1} : {0}", [sources[0], low]) if low else sources[0]
@@ -189,6 +193,28 @@ class _Compiler:
             )
         return target
 
+    def _nest(self, loops: dict[str, int], operands: list[Value], indices: list[str], statement: str) -> None:
+        heads = "".join(f"for (int {name} = 0; {name} < {size}; {name}++) " for name, size in loops.items())
+        self.steps.append((operands, lambda: heads + statement.format(*map(Value.at, operands, indices))))
+
+    def _transpose(self, source: Value, order: list[int]) -> Value:
+        target = _fresh(tuple(source.shape[axis] for axis in order))
+        loops = {f"i{axis}": source.shape[axis] for axis in order}
+        self._nest(loops, [target, source], [_place(target, loops), _place(source, sorted(loops))], "{} = {};")
+        return target
+
+    def _convolve(self, strides: list[int], source: Value, weight: Value, bias: Value | None = None) -> Value:
+        (channels, inputs, *kernel), sides = weight.shape, source.shape[2:]
+        height, width = ((side - reach) // by + 1 for side, reach, by in zip(sides, kernel, strides, strict=True))
+        offsets = replace(bias, shape=(channels, 1, 1)) if bias else _constant(np.zeros(1))
+        target = self._map("{0}", [offsets], (1, channels, height, width))
+        loops = {"o": channels, "c": inputs, "v": kernel[0], "u": kernel[1], "y": height, "x": width}
+        under = "0", "c", f"(y * {strides[0]} + v)", f"(x * {strides[1]} + u)"
+        indices = [_place(target, "0oyx"), _place(weight, "ocvu"), _place(source, under)]
+        self._nest(loops, [target, weight, source], indices, "{} += {} * {};")
+        self.program.multiplications += math.prod(loops.values())
+        return target
+
     def _argmax(self, source: Value, keepdims: int) -> Value:
         target = _fresh((1,) * (len(source.shape) - 1 + keepdims))
         self.steps.append(
@@ -229,6 +255,10 @@ class _Compiler:
                 return name
         tables[name := f"table{len(tables)}"] = content
         return name
+
+
+def _place(value: Value, indices: Iterable[str]) -> str:
+    return " + ".join(f"{index} * {math.prod(value.shape[axis + 1 :])}" for axis, index in enumerate(indices))
 
 
 def _fresh(shape: tuple[int, ...]) -> Value:

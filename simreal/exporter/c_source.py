@@ -15,7 +15,7 @@ from simreal.runtime.controller import OUTPUT, next_state_name, reading_name, st
 
 FOLDER = "c"
 FILES = ("policy.h", "policy.c", "selftest.c", "example.c")
-_PLAIN_NAMES = {"joint_pos", "joint_vel", "gyro", "orientation", "command", "goal", "goal_mask", "goal_steps"}
+_PLAIN_NAMES = {"joint_pos", "joint_vel", "gyro", "orientation", "command", "image", "goal", "goal_mask", "goal_steps"}
 _CODE_BYTES, _BYTES_PER_LINE = 1000, 40  # of Thumb code, as measured with GCC for a Cortex-M4F
 
 

@@ -19,8 +19,8 @@ OPSET = 18
 OPERATORS = frozenset(
     {
         *("Add", "Sub", "Mul", "Min", "Max", "Clip", "Floor", "Equal", "Cast", "ArgMax"),
-        *("Gemm", "MatMul", "Elu", "Relu", "Tanh", "Sigmoid", "Softmax", "Sin", "Cos"),
-        *("Concat", "Slice", "Split", "Reshape", "Identity"),
+        *("Gemm", "MatMul", "Conv", "Elu", "Relu", "Tanh", "Sigmoid", "Softmax", "Sin", "Cos"),
+        *("Concat", "Slice", "Split", "Reshape", "Transpose", "Identity"),
     }
 )
 
@@ -37,7 +37,7 @@ class ControlStep(nn.Module):
 
     def step(self, readings: Tensors, state: Tensors) -> tuple[Tensor, Tensors, Tensors]:
         observation, state = self.observer.observe(readings, state)
-        view = {"observation": observation, "memory": observation[:, :0]} | state
+        view = {"observation": observation, "memory": observation[:, :0]} | self.observer.picture(readings) | state
         action, memory = self.policy(view)
         output, state = self.observer.command(action, state)
         state = self.only_state(state | {"memory": memory, "previous_action": self.observer.encode(action)})

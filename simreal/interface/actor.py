@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from simreal.interface.observer import Tensors
 
-Input = Literal["observation", "previous_action", "previous_reward", "privileged", "domain"]
+Input = Literal["observation", "image", "previous_action", "previous_reward", "privileged", "domain"]
 """The parts of an environment's view."""
-ON_THE_ROBOT: tuple[Input, ...] = ("observation", "previous_action")
+ON_THE_ROBOT: tuple[Input, ...] = ("observation", "image", "previous_action")
 
 
 class Actor(nn.Module):

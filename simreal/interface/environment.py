@@ -31,7 +31,7 @@ class Environment(ABC):
 
     A view holds, per world: "observation", for the actor; "privileged", what only a simulator knows; "domain",
     the drawn parameters, each scaled to [-1, 1] over its range; and "previous_action" and "previous_reward", which
-    are zero when an episode starts.
+    are zero when an episode starts. With a camera, it also holds an "image".
     """
 
     resumes_exactly = True

@@ -13,7 +13,7 @@ from simreal.errors import SimrealError, unknown
 from simreal.interface.goal_spaces import labels_of
 from simreal.interface.goals import GoalTerm
 from simreal.interface.rotations import gravity_direction
-from simreal.interface.spec import Interface
+from simreal.interface.spec import IMAGE, Interface
 
 Tensors = dict[str, Tensor]
 Term = Callable[[Tensors, Tensors], Tensor]  # (readings, memory) -> [worlds, width]
@@ -74,6 +74,10 @@ class Observer(nn.Module):
             "started": torch.ones_like(memory["started"]),
         }
 
+    def picture(self, readings: Tensors) -> Tensors:
+        """The part of a view that a camera gives, if there is one."""
+        return {IMAGE: readings[IMAGE] * (1 / 255) - 0.5} if self.interface.camera else {}
+
     def command(self, action: Tensor, memory: Tensors) -> tuple[Tensor, Tensors]:
         """What to send to the actuators, and the memory for the next step."""
         action = self.interface.outputs.clip(action.to(self.dtype))
@@ -108,7 +112,7 @@ def _build_term(name: str, interface: Interface) -> Term:
     if "orientation" in interface.inputs:
         terms["gravity"] = lambda readings, _: gravity_direction(readings["orientation"])
     for reading, elements in interface.inputs.items():
-        terms |= _terms_of_reading(reading, elements)
+        terms |= {} if interface.camera and reading == IMAGE else _terms_of_reading(reading, elements)
     terms |= {reading: _one_hot(reading, categories) for reading, categories in interface.categories.items()}
 
     if name in terms:

@@ -1,10 +1,14 @@
 """The plain description of what a controller reads and writes. A bundle's manifest repeats it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Final, Literal
+
+from pydantic import Field
 
 from simreal.interface.goal_spaces import GoalSpaces
+from simreal.settings import Settings
 
+IMAGE: Final = "image"
 OutputKind = Literal["position", "torque", "voltage", "control", "choice"]
 
 
@@ -47,6 +51,16 @@ class Mirror:
     """Patterns of the joints whose direction a mirror reverses."""
 
 
+class CameraSpec(Settings):
+    name: str
+    size: int = Field(default=32, ge=16, le=128)
+    """Pixels along each side."""
+
+    @property
+    def inputs(self) -> dict[str, list[str]]:
+        return {IMAGE: [str(index) for index in range(3 * self.size**2)]}
+
+
 @dataclass(frozen=True)
 class Interface:
     dt: float
@@ -64,5 +78,6 @@ class Interface:
     """The inputs that are one integer out of a range. The actor sees them one-hot."""
     goals: GoalSpaces | None = None
     """If there are any, the inputs hold a goal, and the observation ends with it."""
+    camera: CameraSpec | None = None
     mechanics: dict[str, list[float]] = field(default_factory=dict)
     """What makes this robot differ from another with the same joint names."""

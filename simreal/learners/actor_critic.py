@@ -18,7 +18,7 @@ from simreal.learners.base import Inputs, Layers, widths
 from simreal.learners.epopt import ReturnForecast, in_worst_episodes
 from simreal.learners.on_policy import OnPolicy, OnPolicyConfig
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
-from simreal.networks.network import Architecture, Network
+from simreal.networks.network import Network
 from simreal.networks.normalizer import RewardNormalizer
 from simreal.networks.recurrent import Recurrence, carry_over
 from simreal.settings import Fraction
@@ -91,7 +91,7 @@ class ActorCritic(OnPolicy):
         config = self.config
         hidden = config.hidden if config.critic_hidden is None else config.critic_hidden
         recurrent = config.critic_recurrent or config.recurrent
-        architecture = Architecture(hidden, config.activation, recurrent, config.recurrent_size)
+        architecture = config.architecture._replace(hidden=hidden, recurrent=recurrent)
         return Network(widths(view, config.critic_sees, "critic_sees"), self.values, architecture, 0.1, self.generator)
 
     def pace(self, network: nn.Module) -> float:
@@ -108,7 +108,7 @@ class ActorCritic(OnPolicy):
                 self.reward, steps.done, self.carried["return"]
             )
         self.next_state = join_next(steps.fields, config.critic_sees)
-        self.steps = steps.select("memory", *config.actor_sees, *self.kept_fields).with_fields(
+        self.steps = steps.select(*self.actor_fields, *self.kept_fields).with_fields(
             state=join(steps.fields, config.critic_sees),
             critic_memory=self.carried["critic"].expand(len(steps), -1, -1),
             old_log_prob=self.behaviour.log_prob,

@@ -182,6 +182,8 @@ class Learner(ABC):
 
 
 def widths(view: Tensors, inputs: list[Input], key: str) -> dict[Input, int]:
+    if "image" in inputs and "image" not in view:
+        raise SimrealError(f"algo.{key} has image, and this task has no camera. Set task.camera, or leave it out.")
     sizes = {name: view[name].shape[1] for name in inputs}
     if not any(sizes.values()):
         raise SimrealError(f"algo.{key}=[{', '.join(inputs)}] holds nothing in this task. Add observation.")

@@ -55,7 +55,7 @@ class Distill(OnPolicy):
     def observe(self, steps: StepSequence) -> None:
         advice, memories = self.teacher.follow(steps, self.carried["teacher"])
         self.carried["teacher"] = carry_over(memories, steps.done)
-        self.steps = steps.select("memory", *self.policy.sees)
+        self.steps = steps.select(*self.actor_fields)
         self.steps.fields["action"] = self.outputs.clip(advice.mode)
         self.behaviour = compute_action_statistics(self.steps, self.policy)
 

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -15,16 +16,19 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import join
 from simreal.interface.mirror import find_reflection
 from simreal.interface.observer import Observer, Tensors
+from simreal.learners.auxiliary import PICTURES_FILE, Auxiliary, VisionConfig
 from simreal.learners.base import Inputs, Layers, Learner, LearnerConfig, Width, widths
 from simreal.learners.descent import clipped_step
 from simreal.learners.schedules import adapt_to_kl, linear
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
+from simreal.networks.encoders import shifted
 from simreal.networks.exploration import CategoricalExploration, Exploration, GaussianExploration
 from simreal.networks.layers import Activation
 from simreal.networks.network import Architecture
 from simreal.networks.policy import Policy
 from simreal.networks.recurrent import Recurrence
 from simreal.settings import Fraction
+from simreal.storage import write_atomically
 
 
 class OnPolicyConfig(LearnerConfig):
@@ -46,6 +50,7 @@ class OnPolicyConfig(LearnerConfig):
     symmetric: bool = False
     """Make the actor obey the task's left-right symmetry."""
     normalize_observations: bool = True
+    vision: VisionConfig = VisionConfig()
 
     @property
     def has_memory(self) -> bool:
@@ -53,7 +58,8 @@ class OnPolicyConfig(LearnerConfig):
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(self.hidden, self.activation, self.recurrent, self.recurrent_size)
+        vision = self.vision.encoder, self.vision.latent
+        return Architecture(self.hidden, self.activation, self.recurrent, self.recurrent_size, *vision)
 
     def check_worlds(self, worlds: int) -> None:
         if self.has_memory and worlds < self.minibatches * self.fewest_worlds:
@@ -70,14 +76,29 @@ class OnPolicy(Learner):
     """The rollout, with what the update needs."""
     behaviour: ActionStatistics
     """Of the policy as it acted."""
+    sees_images = True
 
     def __init__(self, config: OnPolicyConfig, view: Tensors, observer: Observer, seed: int) -> None:
         super().__init__(view, seed, config.lr)
         self.config, self.outputs = config, observer.interface.outputs
         self.policy = self.keep("policy", self.new_policy(view, observer))
+        self.auxiliary: Auxiliary | None = None
+        if config.vision.inverse_weight or config.vision.reconstruction_weight:
+            if "image" not in config.actor_sees:
+                raise SimrealError("algo.vision's losses teach an encoder, and this actor sees no image. Set task.camera.")
+            auxiliary = Auxiliary(config.vision, view["image"].shape[1], self.outputs, self.generator)
+            self.auxiliary = self.keep("auxiliary", auxiliary)
+
+    @property
+    def actor_fields(self) -> list[str]:
+        """Those of a rollout that the policy learns from."""
+        inverse = ["next_image", "next_previous_action"] if self.config.vision.inverse_weight else []
+        return ["memory", *self.config.actor_sees, *inverse]
 
     def new_policy(self, view: Tensors, observer: Observer) -> Policy:
         config, inputs = self.config, widths(view, self.config.actor_sees, "actor_sees")
+        if config.symmetric and "image" in inputs:
+            raise SimrealError("A camera's picture has no known mirror image. Add algo.symmetric=false.")
         reflection = find_reflection(observer) if config.symmetric else None
         return Policy(inputs, config.architecture, self.new_exploration(), self.generator, reflection)
 
@@ -88,6 +109,8 @@ class OnPolicy(Learner):
 
     def optimize(self, name: str, *networks: nn.Module) -> None:
         """Give `networks` one optimizer."""
+        if self.policy in networks and self.auxiliary:
+            self.with_auxiliary, networks = name, (*networks, self.auxiliary)
         # Adam without momentum is RMSprop, less the tenfold first steps that can freeze a policy for good.
         betas = (0.9, 0.999) if self.config.optimizer == "adam" else (0.0, 0.99)
         self.adam(name, [(each, self.pace(each)) for each in networks], betas=betas, eps=1e-5)
@@ -97,8 +120,10 @@ class OnPolicy(Learner):
         return 1.0
 
     def act(self, view: Tensors) -> Tensors:
-        action, memory = self.policy.sample(view, self.draws)
-        return {"action": action, "next_memory": memory}
+        """A picture is recorded as the policy saw it, or the probability ratio would not start at 1."""
+        seen = {name: shifted(view[name], self.config.vision.shift, self.draws) for name in {"image"} & {*self.policy.sees}}
+        action, memory = self.policy.sample(view | seen, self.draws)
+        return {"action": action, "next_memory": memory} | seen
 
     def batches(self, epochs: int = 1) -> Iterator[StepSequence]:
         """Shuffled steps; for a network with memory, shuffled worlds, each with its time whole."""
@@ -115,9 +140,19 @@ class OnPolicy(Learner):
         """One clipped step of that optimizer per batch. Returns the mean norm of the gradient before clipping."""
 
         def step(batch: StepSequence) -> Tensor:
-            return clipped_step(loss(batch), self.optimizers[name], self.config.max_grad_norm)
+            others = self.auxiliary_losses(batch).values() if self.auxiliary and name == self.with_auxiliary else ()
+            return clipped_step(sum(others, loss(batch)), self.optimizers[name], self.config.max_grad_norm)
 
         return self.for_each(name, step, batches)
+
+    def auxiliary_losses(self, steps: StepSequence) -> Tensors:
+        encoder = self.policy.network.encoder
+        return self.auxiliary.losses(encoder, steps, self.draws) if self.auxiliary and encoder else {}
+
+    def publish(self, run: Path) -> None:
+        encoder = self.policy.network.encoder
+        if self.config.vision.reconstruction_weight and self.auxiliary and encoder and hasattr(self, "steps"):
+            write_atomically(run / PICTURES_FILE, self.auxiliary.pictures(encoder, self.steps.image[-1]))
 
     def for_each(self, name: str, step: Callable[[StepSequence], Tensor], batches: Iterable[StepSequence]) -> Tensor:
         """The mean of what those steps return."""
@@ -141,7 +176,7 @@ class OnPolicy(Learner):
         """Report on the update, and ready the policy for the next rollout."""
         after = compute_action_statistics(self.steps, self.policy)
         kl = torch.distributions.kl_divergence(self.behaviour.distribution, after.distribution).mean()
-        metrics = self.report(after)
+        metrics = self.report(after) | (self.auxiliary_losses(self.steps[-1]) if self.auxiliary else {})
         metrics |= {"policy/kl": kl, "policy/entropy": after.entropy.mean(), "schedule/lr": self.lr.clone()}
         if isinstance(self.policy.exploration, GaussianExploration):
             metrics["policy/std"] = after.distribution.stddev.mean()

@@ -54,6 +54,7 @@ class SVPGConfig(OnePassConfig):
 
 class SVPG(ActorCritic):
     Config = SVPGConfig
+    sees_images = False
     config: SVPGConfig
 
     def __init__(self, config: SVPGConfig, view: Tensors, observer: Observer, seed: int) -> None:

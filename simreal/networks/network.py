@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from simreal.interface.actor import Input
+from simreal.networks.encoders import EncoderKind, build_encoder
 from simreal.networks.layers import Activation, mlp
 from simreal.networks.normalizer import Normalizer
 from simreal.networks.recurrent import CELLS, Recurrence
@@ -19,10 +20,12 @@ class Architecture(NamedTuple):
     activation: Activation
     recurrent: Recurrence = "none"
     recurrent_size: int = 0
+    encoder: EncoderKind = "conv"
+    latent: int = 32
 
 
 class Network(nn.Module):
-    """A normalizer, perhaps a recurrent cell, and an MLP that reads both the input and the cell.
+    """A normalizer, perhaps an image's encoder and a recurrent cell, and an MLP that reads both the input and the cell.
 
     It carries its own normalizer, so that it cannot travel without it. Without a cell, its memory has width zero.
     """
@@ -36,9 +39,12 @@ class Network(nn.Module):
         generator: torch.Generator,
     ) -> None:
         super().__init__()
-        hidden, activation, recurrent, size = architecture
+        hidden, activation, recurrent, size, encoder, latent = architecture
         inputs = sum(parts.values())
         self.normalizer = normalizer_for(parts)
+        self.encoder = build_encoder(encoder, parts["image"], latent, generator) if "image" in parts else None
+        if self.encoder:
+            self.parts, inputs = parts, inputs - parts["image"] + latent
         self.cell = CELLS[recurrent](inputs, size, generator) if recurrent in CELLS else None
         self.memory_size = self.cell.memory_size if self.cell else 0
         self.layers = mlp([inputs + (size if self.cell else 0), *hidden, outputs], activation, output_gain, generator)
@@ -49,6 +55,9 @@ class Network(nn.Module):
         Given `done`, `inputs` is instead a sequence over [time, world], and `memory` is from before its first step.
         """
         features = self.normalizer(inputs)
+        if self.encoder:
+            parts = dict(zip(self.parts, features.split(list(self.parts.values()), -1), strict=True))
+            features = torch.cat(list((parts | {"image": self.encoder(parts["image"])}).values()), -1)
         if self.cell is not None:
             memory = self.cell(features, memory, done)
             features = torch.cat([features, memory[..., : self.cell.size]], -1)
@@ -64,5 +73,7 @@ def normalizer_for(parts: dict[Input, int]) -> Normalizer:
 
 
 def _emphasis(name: Input, width: int) -> Tensor:
+    if name == "image":
+        return torch.zeros(width)
     crowded = name == "domain" and width > _DOMAIN_COUNTS_AS
     return torch.full((width,), (_DOMAIN_COUNTS_AS / width) ** 0.5 if crowded else 1.0)

@@ -12,7 +12,7 @@ MIN_STD = 1e-4
 class Normalizer(nn.Module):
     """Standardizes by the mean and variance of all that `update` has seen. Until then it only clips.
 
-    `emphasis` is the deviation that each number is brought to.
+    `emphasis` is the deviation that each number is brought to. Where it is 0, a number is left as it is.
     """
 
     count: Tensor
@@ -30,7 +30,7 @@ class Normalizer(nn.Module):
         self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(size))
         self.register_buffer("emphasis", torch.ones(size) if emphasis is None else emphasis, persistent=False)
-        self.register_buffer("gain", self.emphasis.clone())
+        self.register_buffer("gain", self.emphasis.where(self.emphasis > 0, 1))
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.shift) * self.gain).clamp(-CLIP, CLIP)
@@ -46,8 +46,8 @@ class Normalizer(nn.Module):
         share, difference = added / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * difference.square())
         self.mean += share * difference
-        self.shift.copy_(self.mean)
-        self.gain.copy_(self.emphasis / self.variance.sqrt().clamp(min=MIN_STD))
+        self.shift.copy_(self.mean * (self.emphasis > 0))
+        self.gain.copy_((self.emphasis / self.variance.sqrt().clamp(min=MIN_STD)).where(self.emphasis > 0, 1))
 
 
 class RewardNormalizer(nn.Module):

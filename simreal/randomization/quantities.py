@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Literal
 
 import mujoco
@@ -182,6 +183,16 @@ def _engine_sensors(model: mujoco.MjModel, sensors: list[Sensor]) -> list[Elemen
     ]
 
 
+def _axes(kind: str, width: int, axes: range) -> Callable[[mujoco.MjModel, list[Sensor]], list[Element]]:
+    return lambda model, _: [Element(name, [i * width + at for at in axes]) for i, name in enumerate(names(model, kind))]
+
+
+def _coloured(model: mujoco.MjModel, sensors: list[Sensor]) -> list[Element]:
+    """A geom that has no colour of its own shows its material's, and would lose it to any draw."""
+    has_own = (model.geom_matid < 0) | (model.geom_rgba != [0.5, 0.5, 0.5, 1]).any(1)
+    return list(compress(_axes("geom", 4, range(3))(model, sensors), has_own))
+
+
 QUANTITIES = {
     "mass": Quantity("body_mass", "scale", _masses, "positive"),
     "com": Quantity("body_ipos", "add", _centres, "any", draw_per_axis=True),
@@ -201,6 +212,11 @@ QUANTITIES = {
     "sensor_quantization": Quantity("sensor_tick", "set", _channels),
     "action_delay": Quantity("actuator_delay", "set", _actuators, shared=True),
     "sensor_delay": Quantity("sensor_delay", "set", _engine_sensors, shared=True),
+    "colour": Quantity("geom_rgba", "add", _coloured, "any", draw_per_axis=True),
+    "light": Quantity("light_diffuse", "scale", _axes("light", 3, range(3))),
+    "light_direction": Quantity("light_dir", "add", _axes("light", 3, range(3)), "any", draw_per_axis=True),
+    "camera_position": Quantity("cam_pos", "add", _axes("camera", 3, range(3)), "any", draw_per_axis=True),
+    "camera_angle": Quantity("camera_turn", "add", _axes("camera", 3, range(3)), "any", draw_per_axis=True),
     "push": Quantity("push", "set", _pushable, shared=True),
 }
 
@@ -212,6 +228,8 @@ def nominal_values(model: mujoco.MjModel, sensors: list[Sensor], field: str) -> 
         return np.array(getattr(owner, name)).ravel()
     if field == "motor_strength":
         return motor_strength(model)
+    if field == "camera_turn":
+        return np.zeros(3 * model.ncam)
     return np.zeros(model.nv if field.startswith("push") else sum(len(sensor.elements) for sensor in sensors))
 
 

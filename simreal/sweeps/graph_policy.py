@@ -32,6 +32,10 @@ def _split(values: Tensor, sizes: Any = None, axis: int = 0, num_outputs: int = 
     return values.chunk(num_outputs, axis) if sizes is None else values.split(sizes.tolist(), axis)
 
 
+def _conv(values: Tensor, weight: Tensor, bias: Any = None, strides: Any = 1, **_: Any) -> Tensor:
+    return nn.functional.conv2d(values, weight, bias, strides)
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: getattr(torch, name.lower()) for name in ("Add", "Sub", "Mul", "Floor", "MatMul")},
     **{name: getattr(torch, name.lower()) for name in ("Relu", "Tanh", "Sigmoid", "Sin", "Cos")},
@@ -43,6 +47,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ArgMax": lambda values, axis=0, keepdims=1, **_: values.argmax(axis, bool(keepdims)),
     "Softmax": lambda values, axis=-1: values.softmax(axis),
     "Gemm": _gemm,
+    "Conv": _conv,
+    "Transpose": lambda values, perm: values.permute(perm),
     "Elu": nn.functional.elu,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Slice": _slice,

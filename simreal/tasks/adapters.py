@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from simreal.errors import SimrealError
 from simreal.randomization.table import resolve_table
 from simreal.settings import Choice
-from simreal.sim.camera import Camera
+from simreal.rendering.camera import Camera
 from simreal.tasks.definition import TaskDefinition
 from simreal.tasks.environment import TaskEnvironment
 from simreal.threads import torch_threads

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from simreal.errors import SimrealError
-from simreal.interface.spec import Mirror
+from simreal.interface.spec import CameraSpec, Mirror
 from simreal.settings import Settings
 from simreal.sim.worlds import Worlds
 
@@ -33,6 +33,8 @@ class TaskConfig(Settings):
     """The joints that have an encoder. By default, every hinge and slide."""
     external: list[str] = Field(default=[])
     """MJCF sensors that a state estimator or motion capture will stand in for."""
+    camera: CameraSpec | None = None
+    """One of the model's, whose picture the actor sees beside the observation."""
     observation: list[str] = Field(min_length=1)
     history: History = 1
     clock_hz: float = Field(default=0.0, ge=0)

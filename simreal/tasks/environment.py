@@ -15,13 +15,14 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.environment import Environment, Outcome
 from simreal.interface.goals import GoalChooser
 from simreal.interface.observer import Observer, Tensors
-from simreal.interface.spec import Interface
+from simreal.interface.spec import IMAGE, Interface
 from simreal.randomization.binding import bind_table
 from simreal.randomization.domains import DomainSpace
 from simreal.randomization.randomizer import Randomizer
 from simreal.randomization.samplers.base import SamplerConfig, sampler_class
 from simreal.randomization.samplers.uniform import UniformConfig
 from simreal.randomization.table import Table
+from simreal.rendering.onboard import OnboardCamera, check_camera, visible
 from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
 from simreal.sim.engines import Sim, build_worlds
 from simreal.sim.model import load_spec
@@ -47,13 +48,16 @@ class TaskEnvironment(Environment):
         task_class.furnish(spec, config)
         nominal = spec.compile()
         self.config = config
+        if config.camera:
+            check_camera(nominal, config.camera)
+        self.camera: OnboardCamera | None = None
         self.substeps = _substeps(config.dt, nominal.opt.timestep)
         supplied = task_class.supplies(nominal, config)
         sensors = find_sensors(nominal, config.sensors, config.encoders, config.external)
         sensors += [Sensor(name, name, elements) for name, elements in supplied.items()]
         interface = Interface(
             dt=config.dt,
-            inputs=elements_by_reading(sensors),
+            inputs=elements_by_reading(sensors) | (config.camera.inputs if config.camera else {}),
             outputs=describe_outputs(nominal, config.action_scale, config.output),
             terms=config.observation,
             history=config.history,
@@ -61,6 +65,7 @@ class TaskEnvironment(Environment):
             mirror=config.mirror,
             external=[*config.external, *supplied],
             goals=config.goals if isinstance(config, GoalsConfig) else None,
+            camera=config.camera,
             mechanics=describe_mechanics(nominal),
         )
         self.binding = bind_table(table, spec, sensors)
@@ -106,8 +111,8 @@ class TaskEnvironment(Environment):
         self.worlds.start(indices)
         if self.goal_task:
             self.goal_task.begin(ids)
-        observation = self._observe_afresh(self.sensors.read(task.supply(), ids), ids)
-        return self._view(observation, ids) | self._no_feedback(len(ids))
+        observation = self._observe_afresh(self._read(ids), ids)
+        return self._view(observation, self.readings, ids) | self._no_feedback(len(ids))
 
     def step(self, action: Tensor) -> Outcome:
         task, memory = self.task, self.memory
@@ -119,7 +124,7 @@ class TaskEnvironment(Environment):
 
         terms = self.weigh(task.step(action, memory))
         terminated = task.terminated() | diverged
-        view = self._view(self._observe(self.sensors.read(task.supply())), slice(None))
+        view = self._view(self._observe(readings := self._read(slice(None))), readings, slice(None))
         if diverged.any():
             terms = {name: term.masked_fill(diverged, 0) for name, term in terms.items()}
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
@@ -151,7 +156,8 @@ class TaskEnvironment(Environment):
 
     def blank_view(self) -> Tensors:
         observation = torch.zeros(self.num_worlds, self.observer.size)
-        return self._view(observation, slice(None)) | self._no_feedback(self.num_worlds)
+        readings = {name: torch.zeros(self.num_worlds, len(each)) for name, each in self.interface.inputs.items()}
+        return self._view(observation, readings, slice(None)) | self._no_feedback(self.num_worlds)
 
     def judge(self) -> Tensors:
         verdict = self.task.judge()
@@ -170,8 +176,25 @@ class TaskEnvironment(Environment):
             zip(terms, torch._foreach_mul(list(terms.values()), [weights[name] for name in terms]), strict=True)
         )
 
-    def _view(self, observation: Tensor, ids: Tensor | slice) -> Tensors:
+    def _read(self, ids: Tensor | slice) -> Tensors:
+        readings, worlds = self.sensors.read(self.task.supply(), ids), self.worlds
+        if not self.config.camera:
+            return readings
+        self.camera = self.camera or OnboardCamera(
+            worlds.model, self.config.camera, visible(worlds.parameters), worlds.count, worlds.batch.nthread
+        )
+        rows = ids.numpy() if isinstance(ids, Tensor) else ids
+        looks = [worlds.parameters[field][rows] for field in self.camera.fields]
+        return readings | {IMAGE: torch.from_numpy(self.camera.shoot(worlds.array("qpos")[rows], looks)).float()}
+
+    def close(self) -> None:
+        if self.camera:
+            self.camera.close()
+            self.camera = None
+
+    def _view(self, observation: Tensor, readings: Tensors, ids: Tensor | slice) -> Tensors:
         return {
+            **self.observer.picture(readings),
             "observation": observation,
             "privileged": self.task.privileged()[ids].to(torch.float32, copy=True),
             "domain": self.randomizer.scaled_domains[ids],

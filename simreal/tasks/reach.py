@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from simreal.errors import unknown
+from simreal.rendering.marker import Marker
 from simreal.settings import Fraction
 from simreal.sim.actuators import driven_joints, is_servo
 from simreal.sim.model import names
@@ -23,6 +24,8 @@ class ReachConfig(TaskConfig):
     """The site to bring there."""
     targets: tuple[Span, Span, Span]
     """The box that points are drawn from: x, y and z, in metres."""
+    marker: str | None = None
+    """A body on slides, to put at the point. The robot then gets no command, and must see it."""
     tolerance: PositiveFloat = 0.02
     lowest: float = 0.02
     """Below this height the tool would scrape the table."""
@@ -31,7 +34,7 @@ class ReachConfig(TaskConfig):
     """Of training episodes: those that go on to another point halfway, so that the arm learns to start anywhere."""
 
     def for_twin(self) -> dict[str, Any]:
-        return {"goal": {"tool": self.tool, "targets": self.targets, "reach_tolerance": self.tolerance}}
+        return {"goal": {"tool": self.tool, "targets": self.targets, "reach_tolerance": self.tolerance, "marker": self.marker}}
 
 
 class Reach(Task):
@@ -46,10 +49,11 @@ class Reach(Task):
         joints = driven_joints(self.model)[is_servo(self.model)]
         self.driven = torch.tensor(self.model.jnt_qposadr[joints[joints >= 0]], dtype=torch.long)
         self.target = self.per_world(3)
+        self.marker = Marker(self.model, config.marker) if config.marker else None
 
     @classmethod
-    def supplies(cls, model: mujoco.MjModel, config: TaskConfig) -> dict[str, list[str]]:
-        return {"command": ["x", "y", "z"]}
+    def supplies(cls, model: mujoco.MjModel, config: ReachConfig) -> dict[str, list[str]]:
+        return {} if config.marker else {"command": ["x", "y", "z"]}
 
     def reset(self, ids: Tensor) -> None:
         noise = self.config.start_noise
@@ -58,6 +62,8 @@ class Reach(Task):
 
     def _draw_targets(self, ids: Tensor) -> None:
         self.target[ids] = self.uniform(*np.transpose(self.config.targets), len(ids), 3).float()
+        if self.marker:
+            self.marker.place(self.worlds.array("qpos"), ids.numpy(), self.target[ids].numpy())
 
     @property
     def error(self) -> Tensor:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from simreal.errors import SimrealError, unknown
+from simreal.interface.spec import CameraSpec
 from simreal.settings import Seed, Settings
 from simreal.terrain.layout import ArenaName, Terrain
 
@@ -31,6 +32,7 @@ class Goal(Settings):
     tool: str | None = None
     """A site to bring to a point in the box `targets`."""
     targets: tuple[tuple[float, float], tuple[float, float], tuple[float, float]] | None = None
+    marker: str | None = None
     reach_tolerance: PositiveFloat = 0.02
     arena: ArenaName | None = None
     """Points to earn, by that arena's rules."""
@@ -56,6 +58,7 @@ class TwinConfig(Settings):
     """Encoder resolution, by joint name or pattern."""
     velocity_window: float = Field(default=0.01, ge=0.001, le=1)
     """Joint velocities are differences of encoder counts over this many seconds."""
+    camera: CameraSpec | None = None
     collide_all: bool = False
     terrain: Terrain = Terrain()
     """Each episode has one of its kinds, in turn."""

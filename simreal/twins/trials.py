@@ -10,6 +10,7 @@ import numpy as np
 
 from simreal.errors import SimrealError
 from simreal.interface.goal_spaces import GoalSpaces
+from simreal.rendering.onboard import OnboardCamera
 from simreal.runtime.controller import Controller
 from simreal.runtime.log import LogWriter
 from simreal.runtime.loop import GoalRefused, Readings, run_controller
@@ -22,7 +23,7 @@ from simreal.twins.config import TwinConfig, check_names
 from simreal.twins.scenes import ArenaScene, GoalScene, Scene
 from simreal.twins.scoring import Episode, has_fallen
 from simreal.twins.twin import Twin
-from simreal.twins.variation import build_variant
+from simreal.twins.variation import LOOKS, build_variant
 
 
 class Trial(NamedTuple):
@@ -52,7 +53,7 @@ class Trials:
         # As on a real robot, the servos get their gains from the bundle.
         gains = zip(controller.outputs, zip(manifest["kp"], manifest["kd"], strict=True), strict=True)
         self.gains = dict(gains) if manifest["output_kind"] == "position" else {}
-        if request.command is not None:
+        if request.command is not None and not config.goal.marker:
             name_command(controller.inputs, request.command)
         self.goals = parse(GoalSpaces, manifest["goals"], "goals") if "goals" in manifest else None
         if request.goal and self.goals:
@@ -61,7 +62,8 @@ class Trials:
             raise SimrealError("This controller takes no goal. Leave goal out, or export a run of algo=skills.")
         if request.min_reachability and "reachability" not in manifest["extras"]:
             raise SimrealError("This controller gives no reachability. Export a run of algo=skills for that.")
-        check_names(config, spec.compile())
+        check_names(config, nominal := spec.compile())
+        self.camera = config.camera and OnboardCamera(nominal, config.camera, LOOKS, 1, 1)
         first = self.twin(0)
         run_controller(controller, first, 0, lambda *_: True)  # refuses a mismatch before there is a log
         self.groups = controller.inputs | {"output": controller.outputs} | first.truths
@@ -89,7 +91,7 @@ class Trials:
             command = np.array([rng.uniform(min(goal.crossing_speed), max(goal.crossing_speed)), 0, 0])
         if command is None and goal.targets:
             command = rng.uniform(*np.transpose(goal.targets))
-        return Twin(model, self.config, self.controller.dt, command, scene, rng)
+        return Twin(model, self.config, self.controller.dt, command, scene, rng, self.camera)
 
     def run(self, episodes: int, folder: Path) -> Iterator[Trial]:
         with closing(LogWriter(folder, self.groups)) as log:

@@ -7,6 +7,9 @@ import mujoco
 import numpy as np
 
 from simreal.errors import SimrealError
+from simreal.interface.spec import IMAGE
+from simreal.rendering.marker import Marker
+from simreal.rendering.onboard import OnboardCamera
 from simreal.twins.config import TwinConfig
 from simreal.twins.scenes import Scene
 from simreal.twins.variation import DC_GAINS
@@ -25,6 +28,7 @@ class Twin:
         command: np.ndarray | None,
         scene: Scene | None,
         rng: np.random.Generator,
+        camera: OnboardCamera | None = None,
     ) -> None:
         self.model, self.data, self.rng, self.command = model, mujoco.MjData(model), rng, command
         latency = max(0, config.latency - model.actuator_delay.min(initial=np.inf))
@@ -56,12 +60,18 @@ class Twin:
         self.tool = config.goal.tool
         if self.tool:
             self.truths["true_tool"] = list("xyz")
-        self.scene = scene
+        if config.goal.marker:
+            self.truths["command"] = self.inputs.pop("command")
+        self.scene, self.camera = scene, camera
+        if config.camera and camera:
+            self.inputs |= config.camera.inputs
         if scene:
             self.inputs |= scene.inputs
             self.truths["true_scene"] = scene.TRUTH
         self.outputs = _output_names(model)
         self._power_up()
+        if config.goal.marker and command is not None:
+            Marker(model, config.goal.marker).place(self.data.qpos[None], np.zeros(1, int), command[None])
 
     def _power_up(self) -> None:
         model, data = self.model, self.data
@@ -102,6 +112,9 @@ class Twin:
             readings["orientation"] = base.qpos[3:].copy()
         if self.command is not None:
             readings["command"] = self.command
+        if self.camera:
+            looks = [getattr(self.model, field).reshape(1, -1) for field in self.camera.fields]
+            readings[IMAGE] = self.camera.shoot(self.data.qpos[None], looks)[0]
         return readings | (self.scene.supply(self.data, readings, self.inputs) if self.scene else {})
 
     def write(self, commands: np.ndarray) -> None:
@@ -121,6 +134,8 @@ class Twin:
     def truth(self) -> dict[str, np.ndarray]:
         """What an observer of the robot would measure. It is logged and scored, and never shown to the controller."""
         truth = {"true_pos": self.data.qpos[self.columns]}
+        if "command" in self.truths and self.command is not None:
+            truth["command"] = self.command
         if self.tool:
             truth["true_tool"] = self.data.site(self.tool).xpos.copy()
         if self.base is not None:

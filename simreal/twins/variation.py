@@ -9,6 +9,8 @@ from simreal.twins.config import TwinConfig
 
 TIMESTEP = 0.001
 DC_GAINS = [4, 6]  # where a `dcmotor` keeps its controller's kp and kd, in gainprm
+LOOKS = ["geom_rgba", "light_diffuse", "cam_pos"]
+_CAMERA_PLAY = 0.003  # m
 _SHOW_ONLY = 2  # a geom group
 
 
@@ -66,6 +68,10 @@ def build_variant(
             actuator.damping *= off_nominal()
     for delayed in (*spec.actuators, *spec.sensors):  # the model's own delays need longer buffers at a shorter step
         delayed.nsample = max(delayed.nsample, math.ceil(delayed.delay / TIMESTEP))
+    if config.camera:
+        for looks in (*(geom.rgba[:3] for geom in spec.geoms if not geom.material), *(each.diffuse for each in spec.lights)):
+            looks *= [off_nominal() for _ in "rgb"]
+        spec.camera(config.camera.name).pos += rng.uniform(-_CAMERA_PLAY, _CAMERA_PLAY, 3)
     return spec.compile()
 
 

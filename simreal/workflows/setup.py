@@ -23,10 +23,10 @@ from simreal.twins.config import TwinConfig
 
 DEFAULT_STEPS = 1_000_000
 # With other values of these, the same weights would be reading other numbers, or driving other outputs.
-MEANINGFUL_TASK_KEYS = ("observation", "history", "sensors", "encoders", "action_scale", "dt", "clock_hz", "id")
+MEANINGFUL_TASK_KEYS = ("observation", "history", "sensors", "encoders", "action_scale", "dt", "clock_hz", "id", "camera")
 NETWORK_KEYS = (
     *("hidden", "activation", "recurrent", "recurrent_size", "actor_sees", "state_dependent_std", "symmetric"),
-    *("critic_hidden", "critic_recurrent", "critic_sees"),
+    *("critic_hidden", "critic_recurrent", "critic_sees", "vision"),
 )
 
 
@@ -117,6 +117,12 @@ def _handed_on(earlier: dict[str, Any], tuned: dict[str, Any], algo: str) -> dic
     return tuned | {key: earlier[key] for key in NETWORK_KEYS if key in earlier and key in known} | defining
 
 
+def _seeing(algo: dict[str, Any]) -> dict[str, Any]:
+    if not learner_class(algo["name"]).sees_images:
+        raise SimrealError(f"algo={algo['name']} cannot learn from task.camera. Use ppo, a2c or distill.")
+    return {"actor_sees": ["observation", "image"]} | algo
+
+
 def resolve(
     task: Choice | None,
     algo: Choice | None = None,
@@ -150,15 +156,16 @@ def resolve(
         given = {"steps": None, "minutes": None} | given
     twin, config = defaults.pop("twin"), definition.configure(merge(defaults.pop("task", {}), task_changes))
     if twin is not None and isinstance(config, TaskConfig):
-        twin = merge(twin, config.for_twin())
+        twin = merge(twin, config.for_twin() | {"camera": config.camera and config.camera.model_dump()})
+    settings = merge(defaults.pop("algo", {}), algo_changes) | {"name": algo_name}
+    if isinstance(config, TaskConfig) and config.camera:
+        settings = _seeing(settings)
     return Setup(
         definition,
         config,
         resolve_table(randomization, defaults.pop("randomization")),
         None if twin is None else parse(TwinConfig, twin, "twin"),
-        parse(
-            learner_class(algo_name).Config, merge(defaults.pop("algo", {}), algo_changes) | {"name": algo_name}, "algo"
-        ),
+        parse(learner_class(algo_name).Config, settings, "algo"),
         resolve_sampler(sampler, defaults.pop("sampler", None)),
         parse(TrainingConfig, defaults | given),
     )

@@ -1,0 +1,1 @@
+"""Drawing MuJoCo models: for videos, and as a robot's camera sees them."""
