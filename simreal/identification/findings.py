@@ -11,6 +11,7 @@ from simreal.identification.posterior import Z_90, Posterior
 from simreal.identification.replay import Replay
 from simreal.identification.unknowns import Unknowns
 from simreal.identification.windows import Windows
+from simreal.networks.residual import Residual
 from simreal.recordings.plausibility import degrees_error
 
 _SURPRISE = 3.0  # spreads
@@ -81,7 +82,14 @@ def verdict(held_out: dict[str, Any], seconds: float) -> str:
     return (
         "On {windows} windows of {seconds:g} s that it never saw, the fitted model errs by {rms:.2g} "
         "(RMS, in rad or m), and the first one by {rms_before:.2g}. The joints move by {rms_motion:.2g}."
-    ).format(seconds=seconds, **held_out)
+    ).format(seconds=seconds, **held_out) + (
+        f" With the residual, the error is {held_out['rms_with_residual']:.2g}." if "rms_with_residual" in held_out else ""
+    )
+
+
+def with_residual(replay: Replay, posterior: Posterior, residual: Residual) -> float:
+    replay.residual = residual
+    return _rms(replay.errors(posterior.mean[None]))
 
 
 def warnings(unknowns: Unknowns, posterior: Posterior, fitted: dict[str, Any], held_out: dict[str, Any]) -> list[str]:
@@ -97,6 +105,8 @@ def warnings(unknowns: Unknowns, posterior: Posterior, fitted: dict[str, Any], h
             f"The error is {held_out['rms'] / fitted['rms']:.1f} times as large on held-out data as on fitted data. "
             "The fit does not carry over to other motions, and its intervals are too narrow."
         )
+    if held_out.get("rms_with_residual", 0) >= held_out["rms"]:
+        found.append("The residual does not help on the held-out data. Do not train with it.")
     is_surprising = (np.abs(posterior.mean) > _SURPRISE) & (unknowns.nominal != 0)
     is_surprising |= (posterior.mean <= unknowns.low + 1e-6) & (unknowns.values(unknowns.low) > 0)
     if is_surprising.any():

@@ -6,12 +6,13 @@ from mujoco.batch import MODEL_FIELDS, Batch
 
 from simreal.identification.unknowns import Unknowns
 from simreal.identification.windows import Windows
+from simreal.networks.residual import Residual
 from simreal.recordings.recording import Series
 from simreal.sim.actuators import DC_KD, DC_KP, asked_gains, is_dc_motor, is_servo, slewed_targets
 from simreal.sim.model import names
 
 _MOST_BYTES = 100_000_000
-_LEAD_IN = 0.15  # s
+_LEAD_IN, _RESIDUAL_SECONDS = 0.15, 0.006  # s
 _FARTHEST = 1e3  # stands in for a world that diverged
 
 
@@ -29,8 +30,9 @@ def fine_model(spec: mujoco.MjSpec, timestep: float) -> mujoco.MjModel:
 
 
 class Replay:
-    def __init__(self, model: mujoco.MjModel, unknowns: Unknowns, windows: Windows, threads: int | None) -> None:
+    def __init__(self, model: mujoco.MjModel, unknowns: Unknowns, windows: Windows, threads: int | None, most_guesses: int = 64) -> None:
         """`model` is a fine one."""
+        self.residual: Residual | None = None
         self.model, self.unknowns, self.windows, self.threads = model, unknowns, windows, threads
         joints = [names(model, "joint").index(name) for name in windows.joints]
         self.columns, self.dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
@@ -38,14 +40,16 @@ class Replay:
         # What no encoder shows, such as backlash or a slewing target, needs a while to get where it was.
         self.lead_in = round(_LEAD_IN / model.opt.timestep) * bool(model.na or model.nv > len(joints))
         per_guess = 8 * len(windows.each) * (self.steps + self.lead_in) * (model.nq + model.nu)
-        self.guesses = int(np.clip(_MOST_BYTES // per_guess, 1, 64))
+        self.guesses = int(np.clip(_MOST_BYTES // per_guess, 1, most_guesses))
         self.batch = Batch(model, self.guesses * len(windows.each), threads or 0)
         is_off = np.tile([not window.recording.is_enabled for window in windows.each], self.guesses)
         self.batch.expand("opt.disableflags")[is_off] |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
-        self._integrals = [[_integral(series) for series in window.recording.commands] for window in windows.each]
+        recordings = {id(window.recording): window.recording for window in windows.each}
+        integrals = {key: [_integral(series) for series in each.commands] for key, each in recordings.items()}
+        self._integrals = [integrals[id(window.recording)] for window in windows.each]
 
-    def of(self, windows: Windows) -> "Replay":
-        return Replay(self.model, self.unknowns, windows, self.threads)
+    def of(self, windows: Windows, most_guesses: int = 64) -> "Replay":
+        return Replay(self.model, self.unknowns, windows, self.threads, most_guesses)
 
     def errors(self, points: np.ndarray, nudges: np.ndarray | float = 0.0) -> np.ndarray:
         """[guesses, windows, samples, joints]: replayed less measured positions. `nudges` add to the starts."""
@@ -60,10 +64,8 @@ class Replay:
         batch, count, timestep = self.batch, len(self.windows.each), self.model.opt.timestep
         ids, starts = np.arange(len(points) * count), starts.reshape(-1, *starts.shape[2:])
         fields = self.unknowns.fields(points)
-        delays = fields.pop("actuator_delay", np.tile(self.unknowns.model.actuator_delay, (len(points), 1)))
+        controls = self._delayed_controls(fields.pop("actuator_delay", None), len(points))
         self._write_physics(ids, fields)
-        by_delay = {delay: self._controls(delay) for delay in set(map(tuple, delays))}
-        controls = np.concatenate([by_delay[tuple(delay)] for delay in delays])
 
         batch.reset(ids, stage=0)
         if self.lead_in:
@@ -72,13 +74,32 @@ class Replay:
             self._place(ids, starts)
             batch.rollout(self.lead_in, controls[:, : self.lead_in], ids=ids, record=())
         self._place(ids, starts)
-        later = batch.rollout(self.steps, controls[:, self.lead_in :], ids=ids)["qpos"][..., self.columns]
+        later = self._roll(ids, controls[:, self.lead_in :])[..., self.columns]
         path = np.concatenate([starts[:, :1], later], 1)
         step, share = np.divmod(np.tile(self.windows.time, (len(points), 1)) / timestep, 1)
         before, after = (path[ids[:, None], step.astype(int) + offset] for offset in (0, 1))
         sampled = before + share[..., None] * (after - before)
         sampled[batch.warning[ids, :, 1].any(1)] = np.nan
         return sampled.reshape(len(points), *self.windows.position.shape)
+
+    def _roll(self, ids: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        batch, timestep, paths = self.batch, self.model.opt.timestep, []
+        stride = round(_RESIDUAL_SECONDS / timestep) if self.residual else self.steps
+        for part in np.split(controls, range(stride, self.steps, stride), 1):
+            if self.residual:
+                cells = ids[:, None], self.dofs
+                lacking = self.residual(batch.qpos[ids][:, self.columns], batch.qvel[cells], part.mean(1))
+                batch.qvel[cells] += lacking * part.shape[1] * timestep
+            paths.append(batch.rollout(part.shape[1], part, ids=ids)["qpos"])
+        return np.concatenate(paths, 1) if self.residual else paths[0]
+
+    def controls(self, points: np.ndarray) -> np.ndarray:
+        return self._delayed_controls(self.unknowns.fields(points).get("actuator_delay"), len(points))
+
+    def _delayed_controls(self, delays: np.ndarray | None, guesses: int) -> np.ndarray:
+        delays = np.tile(self.unknowns.model.actuator_delay, (guesses, 1)) if delays is None else delays
+        by_delay = {delay: self._controls(delay) for delay in set(map(tuple, delays))}
+        return np.concatenate([by_delay[tuple(delay)] for delay in delays])
 
     def _place(self, ids: np.ndarray, starts: np.ndarray) -> None:
         model, qpos, qvel = self.model, self.batch.qpos, self.batch.qvel

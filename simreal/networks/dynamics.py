@@ -60,10 +60,15 @@ class Ensemble(Dynamics):
         return nn.functional.smooth_l1_loss(self.members(inputs[turns]), changes[turns], beta=0.3)
 
 
+def check_available(kind: DynamicsKind) -> None:
+    if kind == "gp":
+        require_extra("gpytorch", "gpytorch", "A Gaussian process")
+
+
 def build_dynamics(kind: DynamicsKind, inputs: int, outputs: int, generator: torch.Generator) -> Dynamics:
     if kind == "ensemble":
         return Ensemble(inputs, outputs, generator)
-    require_extra("gpytorch", "gpytorch", "A Gaussian process")
+    check_available(kind)
     from simreal.networks.gaussian_process import GaussianProcess
 
     return GaussianProcess(inputs, outputs, generator)

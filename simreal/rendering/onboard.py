@@ -59,7 +59,8 @@ def _serve(model_file: str, name: str, size: int, fields: list[str]) -> None:
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
     mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
     data, scene, options = mujoco.MjData(model), mujoco.MjvScene(model, model.ngeom + 1000), mujoco.MjvOption()
-    view = mujoco.MjvCamera(type=mujoco.mjtCamera.mjCAMERA_FIXED, fixedcamid=model.camera(name).id)
+    view = mujoco.MjvCamera()
+    view.type, view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(name).id
     options.sitegroup = 0  # a real camera sees none
     turns, aim = np.zeros((model.ncam, 3)), model.cam_quat.copy()
     arrays = {"camera_turn": turns, "cam_quat": aim}

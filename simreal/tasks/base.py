@@ -21,6 +21,8 @@ History = Annotated[int, Field(ge=1, le=256)]
 class TaskConfig(Settings):
     name: str
     model: Path
+    residual: Path | None = None
+    """A fit of that model that has a residual, to add to its physics."""
     dt: PositiveFloat
     """Seconds per control step: a whole number of the model's physics steps."""
     seconds: PositiveFloat

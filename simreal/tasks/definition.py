@@ -83,6 +83,8 @@ class TaskDefinition:
             values["model"] = presets.model_path(
                 str(values["model"]), Path() if "model" in changes else self.path.parent
             )
+        if isinstance(values.get("residual"), str) and "residual" not in changes:
+            values["residual"] = self.path.parent / values["residual"]
         return parse(self.cls.Config, values, "task")
 
     def default_rows(self) -> dict[str, Any]:

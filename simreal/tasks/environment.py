@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from simreal import ranks
-from simreal.errors import SimrealError, unknown
+from simreal.errors import SimrealError, listed, unknown
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.environment import Environment, Outcome
 from simreal.interface.goals import GoalChooser
 from simreal.interface.observer import Observer, Tensors
 from simreal.interface.spec import IMAGE, Interface
+from simreal.networks.residual import load_residual
 from simreal.randomization.binding import bind_table
 from simreal.randomization.domains import DomainSpace
 from simreal.randomization.randomizer import Randomizer
@@ -25,7 +26,7 @@ from simreal.randomization.table import Table
 from simreal.rendering.onboard import OnboardCamera, check_camera, visible
 from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
 from simreal.sim.engines import Sim, build_worlds
-from simreal.sim.model import load_spec
+from simreal.sim.model import load_spec, names
 from simreal.sim.sensors import Sensor, Sensors, channel_spans, elements_by_reading, find_sensors
 from simreal.sim.worlds import Worlds
 from simreal.tasks.base import Task, TaskConfig, per_world_attributes
@@ -75,6 +76,7 @@ class TaskEnvironment(Environment):
         self.sampler = sampler_class(sampler.name)(sampler, space, self.observer, worlds, seed)
         self.randomizer = Randomizer(self.sampler, self.worlds, config.dt)
         self.sensors = Sensors(self.worlds, self.binding.sensors, task_class.dtype)
+        self.add_residual = _residual_push(config, self.worlds)
         self.to_control = _control_for_output(self.worlds, sensors)
         self.task = task_class(config, self.worlds, training)
         self.goal_task = self.task if isinstance(self.task, Goals) else None
@@ -119,6 +121,7 @@ class TaskEnvironment(Environment):
         output, self.memory = self.observer.command(action, memory)
         self.worlds.ctrl[:] = self.to_control(output)
         self.randomizer.push()
+        self.add_residual()
         diverged = self.worlds.step(self.substeps)
         task.steps = task.steps + 1
 
@@ -227,6 +230,22 @@ def _substeps(dt: float, timestep: float) -> int:
     if substeps < 1 or not math.isclose(substeps * timestep, dt):
         raise SimrealError(f"task.dt={dt:g} is not a whole number of the model's {timestep:g} s physics steps.")
     return substeps
+
+
+def _residual_push(config: TaskConfig, worlds: Worlds) -> Callable[[], None]:
+    """Once in each control step, it changes the joints' speeds."""
+    if config.residual is None:
+        return lambda: None
+    residual, model = load_residual(config.residual), worlds.model
+    if not {*residual.joints} <= {*names(model, "joint")} or residual.actuators != model.nu:
+        raise SimrealError(f"task.residual={config.residual} is of another robot, with {listed(residual.joints)}.")
+    joints = [names(model, "joint").index(name) for name in residual.joints]
+    columns, dofs, qvel = model.jnt_qposadr[joints], model.jnt_dofadr[joints], worlds.array("qvel")
+
+    def push() -> None:
+        qvel[:, dofs] += config.dt * residual(worlds.array("qpos")[:, columns], qvel[:, dofs], worlds.array("ctrl"))
+
+    return push
 
 
 def _control_for_output(worlds: Worlds, sensors: list[Sensor]) -> Callable[[Tensor], Tensor]:

@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from simreal.errors import SimrealError
-from simreal.evaluation import value_error
+from simreal.evaluation import options, value_error
 from simreal.evaluation.episodes import EVALUATION_SEED, in_batches, rank_particles, run_many, summarize
 from simreal.evaluation.reachability import Attempts, attempt_goals, summarize_attempts
 from simreal.evaluation.reachability_plot import plot_reachability
 from simreal.learners.replaying import ReplayConfig
+from simreal.networks.options import OptionPolicy
 from simreal.networks.skill import SkillPolicy
 from simreal.randomization.table import dump_table
 from simreal.settings import Choice, Seed, checked
@@ -46,7 +47,7 @@ def evaluate(
     seed: Seed = EVALUATION_SEED,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Score a run's policy, without exploration, and write eval.json. Of skills, also reachability.png.
+    """Score a run's policy, without exploration, and write eval.json. Of skills, also reachability.png; of options, options.png.
 
     run: a folder that `train` wrote.
     episodes: how many episodes to run, each in a newly drawn domain.
@@ -79,6 +80,9 @@ def evaluate(
         result |= summarize_attempts(attempts, policy)
         with closing(setup.environment(_MAPPED_STARTS, seed)) as environment:
             plot_reachability(folder, policy, environment.reset_all()["observation"], attempts, result)
+    if isinstance(policy, OptionPolicy):
+        with closing(setup.environment(min(episodes, options.EPISODES), seed)) as environment:
+            result |= options.show_options(folder, environment, policy)
     conditions = {"steps": steps, "seed": seed, "randomization": dump_table(setup.randomization)}
     write_json(folder / EVAL_FILE, {"format": FORMAT} | result | conditions)
     return result

@@ -15,8 +15,11 @@ from simreal.identification.neural_posterior import fit_neural_posterior
 from simreal.identification.outputs import table_rows, with_physics
 from simreal.identification.replay import Replay, fine_model
 from simreal.identification.report import write_fit_report
+from simreal.identification.residual import fit_residual
 from simreal.identification.unknowns import FITTABLE, Fittable, Unknowns
 from simreal.identification.windows import Window, Windows, at_most, cut
+from simreal.networks.dynamics import DynamicsKind, check_available
+from simreal.networks.residual import RESIDUAL_FILE
 from simreal.presets import model_path
 from simreal.recordings.columns import Columns, Units
 from simreal.recordings.formats import read_sheet
@@ -51,6 +54,7 @@ def identify(
     held_out: Paths | None = None,
     fit: Annotated[Sequence[Fittable], _ONE_OR_MORE] | None = None,
     method: Method = "least_squares",
+    residual: DynamicsKind | None = None,
     window: Annotated[float, Field(ge=0.05, le=10)] = 0.5,
     margin: Annotated[float, Field(ge=0, le=1)] = 0.05,
     stand: bool = False,
@@ -67,14 +71,17 @@ def identify(
     held_out: logs to judge the fit on. By default, every fifth window of `logs` is kept for that.
     fit: some of mass, com, inertia, damping, dry_friction, armature, motor_strength and action_delay. By default, all.
     method: least_squares; or npdr, a neural posterior.
+    residual: gp or ensemble, to also learn the accelerations that the fitted model lacks.
     window: how many seconds are replayed from each measured start.
     margin: spread that randomization.yaml adds to the fit's own, as a share of each value.
     stand: for a legged robot's logs from elsewhere, that its base was fixed and level, with its legs free.
-    seed: the seed of npdr.
+    seed: the seed of npdr, and of a residual.
     threads: how many cores to use. By default, all.
     out: the fit's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a fit", (RESULT_FILE, TABLE_FILE, MODEL_FILE, ASSET_FOLDER, REPORT_FILE))
+    refuse_taken(as_path(out), "a fit", (RESULT_FILE, TABLE_FILE, MODEL_FILE, ASSET_FOLDER, REPORT_FILE, RESIDUAL_FILE))
+    if residual:
+        check_available(residual)
     naming, scales = parse(Columns, columns or {}, "columns"), parse(Units, units or {}, "units")
     path = model_path(str(model), Path())
     path = path / MODEL_FILE if path.is_dir() else path
@@ -108,6 +115,9 @@ def identify(
 
     predictions = findings.Predictions.of(replay.of(judged), posterior)
     errors = {"fitted": findings.Predictions.of(replay, posterior).summary(), "held_out": predictions.summary()}
+    if learned := residual and fit_residual(replay, posterior.mean, residual, seed):
+        for part, windows in {"fitted": fitted, "held_out": judged}.items():
+            errors[part]["rms_with_residual"] = findings.with_residual(replay.of(windows, 1), posterior, learned)
     result: dict[str, Any] = {"format": FORMAT, "model": path.name, "method": method, "window": window}
     result["verdict"] = findings.verdict(errors["held_out"], window)
     result["warnings"] = findings.warnings(unknowns, posterior, **errors)
@@ -119,6 +129,8 @@ def identify(
     folder = output_folder(as_path(out), f"{path.stem}-fit")
     save_model(with_physics(whole, unknowns.fields(posterior.mean[None], whole.compile())), folder)
     write_atomically(folder / TABLE_FILE, to_yaml(table_rows(unknowns, posterior, margin, floats)))
+    if learned:
+        learned.save(folder)
     write_fit_report(folder, result, predictions)
     write_json(folder / RESULT_FILE, result)
     return result | {"out": folder}

@@ -18,6 +18,7 @@ from simreal.data import CONFIGS, VERSION
 from simreal.datasets.native import write_dataset
 from simreal.errors import SimrealError, one_line
 from simreal.learners.skill_file import SKILLS_FILE, find_skills
+from simreal.networks.residual import RESIDUAL_FILE, find_residual
 from simreal.randomization.table import parse_table
 from simreal.settings import parse, read_yaml, to_yaml
 from simreal.sim.model import copy_model
@@ -37,6 +38,7 @@ EVAL_FILE = "eval.json"
 _COPIES = {"teacher": "teacher", "skills": SKILLS_FILE, "data": "data"}
 """The keys of `algo` that name other runs, and where this one keeps what it took from them."""
 CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task", *_COPIES.values())
+_RESIDUAL = f"model/{RESIDUAL_FILE}"
 MAX_TASK_BYTES = 200_000_000
 _LIBRARIES = ("torch", "mujoco", "gymnasium", "numpy", "hydra-core", "onnx", "onnxruntime")
 
@@ -77,6 +79,8 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
         setup = replace(
             setup, task=setup.task.model_copy(update={"model": copy_model(setup.task.model, run / "model")})
         )
+    if residual := getattr(setup.task, "residual", None):
+        shutil.copyfile(find_residual(residual), run / _RESIDUAL)
     if not definition.path.is_relative_to(CONFIGS):
         (run / "task").mkdir()
         for file in task_files:
@@ -140,6 +144,7 @@ def write_config(run: Path, setup: Setup) -> None:
     content = setup.as_dict()
     if isinstance(setup.task, TaskConfig):
         content["task"]["model"] = setup.task.model.relative_to(run).as_posix()
+        content["task"]["residual"] = setup.task.residual and _RESIDUAL
     content["algo"] |= {key: copy for key, copy in _COPIES.items() if content["algo"].get(key)}
     write_atomically(run / CONFIG_FILE, to_yaml({"format": FORMAT} | content))
 
@@ -171,7 +176,7 @@ def read_setup(run: Path) -> Setup:
     definition = TaskDefinition.read(task_name, own_task if own_task.exists() else presets.shipped("task", task_name))
     return Setup(
         definition,
-        parse(definition.cls.Config, task | ({"model": run / task["model"]} if "model" in task else {}), "task"),
+        parse(definition.cls.Config, task | {key: run / task[key] for key in ("model", "residual") if task.get(key)}, "task"),
         parse_table(rows),
         None if twin is None else parse(TwinConfig, twin, "twin"),
         parse(
