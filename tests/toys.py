@@ -114,5 +114,54 @@ class TwoPeaks(gym.Env):
         return np.zeros(1, np.float32), -miss, True, False, {"is_success": miss < 0.2}
 
 
-for each in (Counting, Matching, Recall, Bandit, TwoPeaks):
+class Coupled(gym.Env):
+    """One step, paid for two actions that agree and are far from zero."""
+
+    observation_space = gym.spaces.Box(-1, 1, (1,))
+    action_space = gym.spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        first, second = map(float, action)
+        return np.zeros(1, np.float32), 2 * first * second - 2 * (first - second) ** 2, True, False, {}
+
+
+class Corridor(gym.Env):
+    """Pays only at its far end, which a random walk does not reach."""
+
+    observation_space = gym.spaces.Box(0, 30, (1,))
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.time = 0.0, 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.place, self.time = min(30, max(0, self.place + float(action[0]))), self.time + 1
+        there = self.place > 20
+        return np.array([self.place], np.float32), float(there), False, self.time == 40, {"is_success": there}
+
+
+class Drift(gym.Env):
+    """Pays for being near zero, which an action changes only two steps later."""
+
+    observation_space = gym.spaces.Box(-3, 3, (2,))
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.time = np.array([self.np_random.choice([-1, 1]), 0], np.float32), 0
+        return self.state, {}
+
+    def step(self, action):
+        paid, self.time = -abs(float(self.state[0])), self.time + 1
+        self.state = np.array([self.state[0] + 0.3 * self.state[1], action[0]], np.float32).clip(-3, 3)
+        return self.state, paid, False, self.time == 12, {"is_success": paid > -0.35}
+
+
+for each in (Counting, Matching, Recall, Bandit, TwoPeaks, Coupled, Corridor, Drift):
     gym.register(f"{each.__name__}-v0", each)
