@@ -22,6 +22,6 @@ twin:
   latency: 0.015
 tuned:
   ppo:
-    steps: 300_000
+    steps: 150_000
     worlds: 128
     algo: {horizon: 8, minibatches: 4, epochs: 3, gamma: 0.5, lam: 0.7, lr: 1e-3, critic_lr: 3e-3, initial_std: 0.3}

@@ -59,17 +59,17 @@ tuned:
     task: {training_seconds: 6}
     algo: {steps_per_update: 128, batch_size: 64, gamma: 0.98, lr: 3e-3, final_share: 0.05, tau: 0.05, hidden: [64, 64], exploring_share: 0.15}
   option_critic:
-    steps: 1_500_000
+    steps: 1_000_000
     worlds: 384
     task: {training_seconds: 6}
     algo: {horizon: 16, minibatches: 4, gamma: 0.98, lam: 0.9, lr: 4e-3, initial_std: 0.8, entropy_weight: 0.01, bound_weight: 0.1}
   dreamer:
     steps: 30_000
-    worlds: 16
-    task: {training_seconds: 3}
-    algo: {steps_per_update: 6}
+    worlds: 8
+    task: {training_seconds: 2}
+    algo: {imagined_steps: 8, recurrent_size: 48, latent_size: 4, model_width: 64, hidden: [64, 64]}
   model_ddpg:
-    steps: 40_000
+    steps: 20_000
     worlds: 16
     task: {training_seconds: 3}
     algo: {horizon: 8, steps_per_update: 4, gamma: 0.98, lr: 2e-3, final_share: 0.1, tau: 0.05, hidden: [64, 64], noise: 0.3, symmetric: true, warmup_steps: 2000}

@@ -9,7 +9,7 @@ task:
   pendulum: pendulum
   spread_starts: 0.0
   sparse: true
-  reward: {upright: 1.0}
+  reward: {upright: 1.0, effort: -0.01, action_change: -0.02}
 randomization: pendulum
 twin:
   seconds: 12

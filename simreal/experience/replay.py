@@ -68,20 +68,26 @@ class Replay:
     def sample(self, size: int, generator: torch.Generator) -> Tensors:
         return self.take(torch.randint(len(self), (size,), generator=generator, device=self.device))
 
-    def sequences(self, count: int, length: int, worlds: int, generator: torch.Generator) -> Tensors:
-        """[length, count, width], each of one world's steps in a row."""
+    def sequence_slots(self, count: int, length: int, worlds: int, generator: torch.Generator) -> Tensor:
+        """[length, count], each of one world's steps in a row."""
         starts = torch.randint(len(self) - (length - 1) * worlds, (count,), generator=generator, device=self.device)
         places = self.added - len(self) + starts + worlds * torch.arange(length, device=self.device)[:, None]
-        rows = self.take(places.flatten() % self.capacity)
-        return {name: values.unflatten(0, (length, count)) for name, values in rows.items()}
+        return places % self.capacity
 
-    def mark_newest(self, count: int, column: str) -> None:
-        places = torch.arange(max(0, self.added - count), self.added, device=self.device) % self.capacity
-        dict(zip(self.widths, self.table.split(list(self.widths.values()), 1), strict=True))[column][places] = 1
+    def newest_slots(self, count: int) -> Tensor:
+        return torch.arange(max(0, self.added - count), self.added, device=self.device) % self.capacity
+
+    def rewrite(self, column: str, slots: Tensor, rows: Tensor) -> None:
+        """Of rows for one slot, the last counts. Left to torch, the fastest thread's would."""
+        order = torch.arange(len(slots), device=self.device)
+        last = order.new_empty(self.capacity).scatter_reduce_(0, slots, order, "amax", include_self=False)
+        self._columns(self.table)[column][slots] = rows[last[slots]]
 
     def take(self, slots: Tensor) -> Tensors:
-        rows = self.table.index_select(0, slots)
-        return dict(zip(self.widths, rows.split(list(self.widths.values()), 1), strict=True))
+        return self._columns(self.table.index_select(0, slots.flatten()).unflatten(0, slots.shape))
+
+    def _columns(self, rows: Tensor) -> Tensors:
+        return dict(zip(self.widths, rows.split(list(self.widths.values()), -1), strict=True))
 
     def state_dict(self) -> dict[str, Any]:
         # torch would store the whole table behind a slice.

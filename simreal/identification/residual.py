@@ -39,6 +39,7 @@ def _examples(replay: Replay, point: np.ndarray) -> tuple[Tensor, Tensor]:
     fit_parabola = np.linalg.pinv(np.stack([np.ones_like(time), time, time**2 / 2], -1))
     position, velocity, _ = (fit_parabola @ brief.windows.position).transpose(1, 0, 2)
     lacking = -(fit_parabola @ brief.errors(point[None])[0])[:, 2]
+    lacking = lacking.clip(*np.percentile(lacking, [1, 99], axis=0))  # one bad timestamp would set the scale
     control = brief.controls(point[None])[:, brief.lead_in :].mean(1)
     return Residual.inputs(position, velocity, control), torch.from_numpy(lacking).float()
 

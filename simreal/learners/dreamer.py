@@ -3,6 +3,7 @@
     G_t = r_t + γ c_t ((1 - λ) V(s_t+1) + λ G_t+1), along imagined states, where c is the chance of going on
 
 The actor climbs G through the model. Rewards and ends are foretold from a state and the action taken in it.
+A sequence starts from the state that the model last found there. So it can be short, and the model still knows old states.
 """
 
 from copy import deepcopy
@@ -32,14 +33,14 @@ _PRIORS_SHARE = 0.8  # of the divergence's gradient, so that the prior learns be
 
 class DreamerConfig(LearnerConfig):
     horizon: PositiveInt = 8
-    steps_per_update: PositiveFloat = 8
+    steps_per_update: PositiveFloat = 6
     warmup_steps: PositiveInt = 2_000
     replay_size: int = Field(default=200_000, ge=1000)
-    batch_size: int = Field(default=32, ge=1, le=4096)
+    batch_size: int = Field(default=64, ge=1, le=4096)
     """Sequences."""
-    sequence: int = Field(default=16, ge=2, le=256)
-    imagined_steps: int = Field(default=15, ge=1, le=256)
-    imagined_starts: int = Field(default=256, ge=1, le=65_536)
+    sequence: int = Field(default=8, ge=2, le=256)
+    imagined_steps: int = Field(default=10, ge=1, le=256)
+    imagined_starts: int = Field(default=128, ge=1, le=65_536)
     gamma: float = Field(default=0.98, ge=0, lt=1)
     lam: Fraction = 0.95
     recurrent_size: Width = 64
@@ -47,18 +48,18 @@ class DreamerConfig(LearnerConfig):
     model_width: Width = 96
     hidden: Layers = Field(default=[96, 96])
     activation: Activation = "elu"
-    precision: PositiveFloat = 0.1
+    precision: PositiveFloat = 0.05
     """The deviation with which observations and rewards are foretold, as a share of their own."""
-    free_nats: NonNegativeFloat = 1.0
-    entropy_weight: NonNegativeFloat = 1e-3
-    noise: NonNegativeFloat = 0.2
+    free_nats: NonNegativeFloat = 0.1
+    entropy_weight: NonNegativeFloat = 0.05
+    noise: NonNegativeFloat = 0.3
     """Added to actions in training."""
-    lr: PositiveFloat = 2e-3
+    lr: PositiveFloat = 3e-3
     """The model's."""
     actor_lr: PositiveFloat = 5e-4
-    critic_lr: PositiveFloat = 1e-3
+    critic_lr: PositiveFloat = 2e-3
     final_share: Fraction = 0.1
-    tau: float = Field(default=0.05, gt=0, le=1)
+    tau: float = Field(default=0.1, gt=0, le=1)
     max_grad_norm: PositiveFloat = 100.0
 
 
@@ -92,7 +93,7 @@ class Dreamer(Learner):
         self.adam("model", [(self.model, 1.0), (self.decoder, 1.0), (self.outcome, 1.0)])
         self.adam("actor", [(self.policy.actor, config.actor_lr / config.lr)])
         self.adam("value", [(self.value, config.critic_lr / config.lr)])
-        columns = {"observation": seen, "previous_action": action, "action": action}
+        columns = {"observation": seen, "previous_action": action, "action": action, "memory": self.model.size}
         columns |= dict.fromkeys(("reward", "terminated", "done"), 1)
         self.replay = Replay(max(config.replay_size, 2 * config.sequence * self.worlds), columns, self.device)
         self.reserved_bytes, self.starts_at_random = self.replay.nbytes, True
@@ -124,8 +125,9 @@ class Dreamer(Learner):
         self.lr.fill_(linear(config.lr, config.final_share, progress))
         self.apply_rate()
         for _ in range(max(1, round(self.worlds * config.horizon / config.steps_per_update))):
-            batch = self.replay.sequences(config.batch_size, config.sequence, self.worlds, self.draws)
-            metrics = self.take_step("descend", self.descend, batch)
+            slots = self.replay.sequence_slots(config.batch_size, config.sequence, self.worlds, self.draws)
+            metrics = dict(self.take_step("descend", self.descend, self.replay.take(slots)))
+            self.replay.rewrite("memory", slots[1:].flatten(), metrics.pop("memory")[:-1].flatten(0, 1))
         return metrics | {"schedule/lr": self.lr.clone()}
 
     def descend(self, batch: Tensors) -> Tensors:
@@ -133,7 +135,7 @@ class Dreamer(Learner):
         losses, states = self.model_losses(batch)
         clipped_step(torch.stack(list(losses.values())).sum(), self.optimizers["model"], config.max_grad_norm)
 
-        states = states.detach().flatten(0, 1)
+        memory, states = states * (1 - batch["done"]), states.detach().flatten(0, 1)
         starts = states[torch.randint(len(states), (config.imagined_starts,), generator=self.draws, device=self.device)]
         imagined, returns, weight, entropy = self.imagine(starts)
         losses["loss/policy"] = -(weight * (returns + config.entropy_weight * entropy)).mean()
@@ -142,12 +144,14 @@ class Dreamer(Learner):
         losses["loss/critic"] = (weight * (self.value(imagined.detach()) - returns.detach()).square()).mean()
         clipped_step(losses["loss/critic"], self.optimizers["value"], config.max_grad_norm)
         trail(self.slow_value, self.value, config.tau)
-        return {name: each.detach() for name, each in (losses | {"policy/entropy": entropy.mean()}).items()}
+        results = losses | {"policy/entropy": entropy.mean(), "memory": memory}
+        return {name: each.detach() for name, each in results.items()}
 
     def model_losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
         """Negative log-likelihoods, less their constants, and the divergence; and the states."""
         config, model = self.config, self.model
-        states, posterior, prior = model.follow(batch["observation"], batch["previous_action"], batch["done"], self.draws)
+        steps = (batch[name] for name in ("observation", "previous_action", "done"))
+        states, posterior, prior = model.follow(batch["memory"][0], *steps, self.draws)
         reward, ending = self.outcome(torch.cat([states, batch["action"]], -1)).chunk(2, -1)
 
         def misfit(foretold: Tensor, true: Tensor) -> Tensor:
@@ -184,7 +188,8 @@ class Dreamer(Learner):
         return path[:-1], returns, weight, -(1 - config.gamma) * log_densities.sum(-1, keepdim=True)
 
     def forget_episodes(self) -> None:
-        self.replay.mark_newest(self.worlds, "done")
+        if len(slots := self.replay.newest_slots(self.worlds)):
+            self.replay.rewrite("done", slots, torch.ones(len(slots), 1, device=self.device))
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         super().load_weights(weights)

@@ -10,6 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from simreal import ranks
 from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import join, join_next
 from simreal.interface.observer import Observer, Tensors
@@ -25,6 +26,8 @@ class OptionCriticConfig(ActorCriticConfig):
     margin: NonNegativeFloat = 0.02
     """What a change of option must gain, in units of the return's deviation. More makes options last (Harb et al., 2018)."""
     option_entropy_weight: NonNegativeFloat = 0.02
+    sharing_weight: NonNegativeFloat = 0.1
+    """Favours an option by -log(its share of all steps). Without it, the first to get ahead takes over for good."""
     epochs: PositiveInt = 4
     clip: PositiveFloat = 0.2
     recurrent: Literal["none"] = "none"
@@ -63,16 +66,20 @@ class OptionCritic(ActorCritic):
 
     def values_around(self) -> tuple[Tensor, Tensor]:
         steps, (choice, ending) = self.steps, self.policy.switching(self.steps.next_inputs)
-        next_q = self.q(self.next_state)
-        lead = next_q - (choice.softmax(-1) * next_q).sum(-1, keepdim=True)
-        steps.fields |= {"q": self.q(steps.state), "next_lead": lead}
-        return (steps.q * steps.option).sum(-1), ((next_q - ending * lead) * steps.option).sum(-1)
+        q, next_q = self.q(steps.state), self.q(self.next_state)
+        rarity = -self.config.sharing_weight * ranks.mean(steps.option.mean((0, 1))).clamp(min=1e-3).log()
+
+        def lead(values: Tensor) -> Tensor:
+            return values - (choice.softmax(-1) * values).sum(-1, keepdim=True)
+
+        steps.fields |= {"worth": q + rarity, "next_lead": lead(next_q + rarity)}
+        return (q * steps.option).sum(-1), ((next_q - ending * lead(next_q)) * steps.option).sum(-1)
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
         config, policy = self.config, self.policy
         within = clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), self.advantage(steps), config.clip)
         log_choice = policy.switching(join(steps.fields, policy.sees))[0].log_softmax(-1)
-        choosing = log_choice.exp() * (config.option_entropy_weight * log_choice - steps.q)
+        choosing = log_choice.exp() * (config.option_entropy_weight * log_choice - steps.worth)
         ending = policy.switching(steps.next_inputs)[1] * steps.option * (steps.next_lead + config.margin)
         return within + (choosing.sum(-1) + ending.sum(-1) * ~steps.terminated).mean()
 

@@ -39,7 +39,7 @@ class GaussianProcess(Dynamics):
         points = strategy.inducing_points.detach()
         if self._weights is None:
             with torch.no_grad():
-                factor = kernel(points).add_jitter(strategy.jitter_val).double().cholesky().to_dense()
+                factor = torch.linalg.cholesky(kernel(points).add_jitter(strategy.jitter_val).to_dense().double())
                 whitened = strategy.variational_distribution.mean[..., None].double()
                 self._weights = torch.linalg.solve_triangular(factor.mT, whitened, upper=True).float()
         return (kernel.forward(inputs.expand(len(points), -1, -1), points) @ self._weights)[..., 0].T

@@ -69,10 +69,10 @@ class LatentModel(nn.Module):
         return torch.cat([memory, output[..., : self.sizes[1]]], -1)
 
     def follow(
-        self, observations: Tensor, previous_actions: Tensor, done: Tensor, generator: torch.Generator
+        self, state: Tensor, observations: Tensor, previous_actions: Tensor, done: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Gaussian, Gaussian]:
-        """Over [time, sequence], from nothing: drawn states, and the posterior and prior of each."""
-        state, states, outputs = observations.new_zeros(observations.shape[1], self.size), [], []
+        """Over [time, sequence], from that state: drawn states, and the posterior and prior of each."""
+        states, outputs = [], []
         for seen, action, goes_on in zip(self.normalizer(observations), previous_actions, 1 - done, strict=True):
             memory = self.advance(state, action)
             outputs.append(self.posterior(torch.cat([memory, seen], -1)))

@@ -1,5 +1,7 @@
 """A policy that is several: options, each of which acts until it ends, and a choice among them."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
@@ -73,4 +75,5 @@ class OptionPolicy(Policy):
         return (index.float() == self.numbers).float()
 
     def _of_option(self, inputs: Tensor, option: Tensor) -> Tensor:
-        return (option[..., None, :] @ self.output(inputs).unflatten(-1, (self.options, -1))).squeeze(-2)
+        each = zip(option.split(1, -1), self.output(inputs).chunk(self.options, -1), strict=True)
+        return reduce(torch.add, (is_in_force * output for is_in_force, output in each))

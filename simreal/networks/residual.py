@@ -14,10 +14,11 @@ from simreal.tensor_files import load_tensors, save_tensors
 FORMAT = 1
 RESIDUAL_FILE = "residual.pt"
 _CREEP = 0.3  # rad/s or m/s: friction turns around within about this
+_FADE = 0.1  # of an input's range
 
 
 class Residual(nn.Module):
-    """Outside the motions that it was fitted to, it sees their nearest edge, and keeps to the sizes that it saw."""
+    """Outside the motions that it was fitted to, it fades to nothing. It keeps to the sizes that it saw."""
 
     bounds: Tensor
 
@@ -38,8 +39,10 @@ class Residual(nn.Module):
 
     @torch.no_grad()
     def forward(self, position: np.ndarray, velocity: np.ndarray, control: np.ndarray) -> np.ndarray:
-        inputs = self.inputs(position, velocity, control).nan_to_num().clamp(*self.bounds[:, : self.width])
-        return self.dynamics(inputs).clamp(*self.bounds[:, self.width :]).numpy()
+        inputs, (low, high) = self.inputs(position, velocity, control).nan_to_num(), self.bounds[:, : self.width]
+        known = inputs.clamp(low, high)
+        trust = (-((inputs - known) / (_FADE * (high - low) + 1e-6)).square().sum(1, keepdim=True)).exp()
+        return (trust * self.dynamics(known).clamp(*self.bounds[:, self.width :])).numpy()
 
     def save(self, folder: Path) -> None:
         facts = {"kind": self.kind, "joints": self.joints, "actuators": self.actuators}

@@ -9,12 +9,18 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from simreal.errors import SimrealError
+from simreal.interface.observer import Tensors
+from simreal.interface.spec import IMAGE
 from simreal.randomization.table import resolve_table
 from simreal.settings import Choice
 from simreal.rendering.camera import Camera
 from simreal.tasks.definition import TaskDefinition
 from simreal.tasks.environment import TaskEnvironment
 from simreal.threads import torch_threads
+
+
+def _seen(view: Tensors) -> np.ndarray:
+    return torch.cat([view[name] for name in ("observation", IMAGE) if name in view], 1).numpy()
 
 
 class _Batched:
@@ -29,9 +35,11 @@ class _Batched:
         assert isinstance(environment, TaskEnvironment)
         self.environment = environment
         dtype = torch.empty(0, dtype=environment.observer.dtype).numpy().dtype
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (environment.observer.size,), dtype.type)
+        pixels = len(environment.interface.inputs[IMAGE]) if environment.interface.camera else 0
+        width = environment.observer.size + pixels
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), dtype.type)
         self.action_space = gym.spaces.Box(-1, 1, (len(environment.interface.outputs.names),), np.float32)
-        self.observation = np.zeros((worlds, environment.observer.size), dtype)
+        self.observation = np.zeros((worlds, width), dtype)
         self.camera: Camera | None = None
 
     @torch.inference_mode()
@@ -40,7 +48,7 @@ class _Batched:
             self.environment.seed(rng)
         ids = np.arange(len(self.observation)) if mask is None else np.flatnonzero(mask)
         self.observation = self.observation.copy()
-        self.observation[ids] = self.environment.reset(torch.from_numpy(ids))["observation"].numpy()
+        self.observation[ids] = _seen(self.environment.reset(torch.from_numpy(ids)))
         return self.observation
 
     @torch.inference_mode()
@@ -50,7 +58,7 @@ class _Batched:
         action = torch.tensor(np.asarray(actions)).reshape(len(self.observation), -1)
         with torch_threads(1):
             outcome = self.environment.step(action if action.is_floating_point() else action.float())
-        self.observation, self.reward_terms = outcome.view["observation"].numpy().copy(), outcome.reward_terms
+        self.observation, self.reward_terms = _seen(outcome.view), outcome.reward_terms
         return self.observation, outcome.reward.double().numpy(), outcome.terminated.numpy(), outcome.truncated.numpy()
 
     @torch.inference_mode()
@@ -65,6 +73,7 @@ class _Batched:
         return self.camera.shoot(self.environment.worlds.batch.qpos[world])
 
     def close(self) -> None:
+        self.environment.close()
         if self.camera is not None:
             self.camera.close()
             self.camera = None

@@ -25,7 +25,7 @@ class SwingUpConfig(TaskConfig):
     spread_starts: Fraction = 0.5
     """The share of training episodes that start at any angle. All others, and all evaluation, start hanging."""
     sparse: bool = False
-    """Pay only for being upright, by the one reward term `upright`."""
+    """Give no hints: the reward terms are then only `upright`, `effort` and `action_change`."""
 
 
 class SwingUp(Task):
@@ -64,17 +64,16 @@ class SwingUp(Task):
         travel = self.carrier.abs() / self.config.carrier_limit
         upright = height > math.cos(math.radians(self.config.upright_degrees))
         self.upright_steps = (self.upright_steps + 1) * upright
+        costs = {"effort": action[:, 0].square(), "action_change": (action - memory["last_action"])[:, 0].square()}
         if self.config.sparse:
-            return {"upright": upright.double()}
+            return {"upright": upright.double()} | costs
         return {
             "height": (1 + height) / 2,
             "energy": (-surplus.abs()).exp(),
             "balance": (10 * (height - 1) - 2 * speed).exp(),
             "off_centre": travel.square(),
             "near_limit": (travel - 0.5).clamp(min=0).square(),
-            "effort": action[:, 0].square(),
-            "action_change": (action - memory["last_action"])[:, 0].square(),
-        }
+        } | costs
 
     def terminated(self) -> Tensor:
         return self.carrier.abs() > self.config.carrier_limit
