@@ -13,7 +13,11 @@ from coupled import learned_actions
 
 SEEDS = (0, 1, 2)
 PENDULUM, SPARSE, CAMERA = "task=pendulum", "task=pendulum_sparse", "task=camera_reach"
-VISION = {"": [], "_inverse": ["algo.vision.inverse_weight=1"], "_reconstruction": ["algo.vision.reconstruction_weight=0.01"]}
+VISION = {
+    "": [],
+    "_inverse": ["algo.vision.inverse_weight=1"],
+    "_reconstruction": ["algo.vision.reconstruction_weight=0.01"],
+}
 CASES = {
     "option_critic": [PENDULUM, "algo=option_critic"],
     "curious": [SPARSE],

@@ -31,7 +31,12 @@ _SETTINGS = {
     "dreamer": {**_REPLAYING, "warmup_steps": 1, "sequence": 3, "imagined_steps": 2, "imagined_starts": 8},
     "ppo camera": {"epochs": 1, "vision": {"inverse_weight": 1, "reconstruction_weight": 1}, **_FALLING},
 }
-_TASKS = {"skills": "walker_goals", "hierarchy": "walker_hurdles", "sac blocks": "half_cheetah", "ppo camera": "camera_reach"}
+_TASKS = {
+    "skills": "walker_goals",
+    "hierarchy": "walker_hurdles",
+    "sac blocks": "half_cheetah",
+    "ppo camera": "camera_reach",
+}
 CASES = {case: (_TASKS.get(case, "pendulum"), {"name": case.split()[0]} | algo) for case, algo in _SETTINGS.items()}
 EVERY_LEARNER = [pytest.param(*case, id=name) for name, case in CASES.items()]
 

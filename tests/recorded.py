@@ -34,8 +34,8 @@ def guess():
 
 
 @cache
-def _rows(seconds, seed):
-    model, rng = mujoco.MjModel.from_xml_string(ARM.format(**TRUTH)), np.random.default_rng(seed)
+def _rows(seconds, seed, xml):
+    model, rng = mujoco.MjModel.from_xml_string(xml.format(**TRUTH)), np.random.default_rng(seed)
     data, rows, sent, due = mujoco.MjData(model), [], [np.zeros(2)] * round(1000 * DELAY), 0
     hertz, phases = rng.uniform(0.3, 3, (2, 4, 2))
     for step in range(round(1000 * seconds)):
@@ -53,9 +53,9 @@ def _rows(seconds, seed):
     return np.round(rows, 6)
 
 
-def rows(seconds=6, seed=0):
+def rows(seconds=6, seed=0, xml=ARM):
     """At uneven times, with noise."""
-    return _rows(seconds, seed).copy()
+    return _rows(seconds, seed, xml).copy()
 
 
 def write_csv(table, path="log.csv", names=NAMES):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from coupled import learned_actions
 from helpers import iterate, learned_state, learner_on, same, shipped, view_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -184,3 +185,9 @@ def test_what_sac_cannot_do_is_refused_before_it_starts(task, algo, message):
     with pytest.raises(SimrealError, match=message):
         simreal.train(task, algo={"name": "sac"} | algo, out="run")
     assert not Path("run").exists()
+
+
+def test_blocks_learn_two_correlated_peaks_where_a_diagonal_head_takes_one():
+    diagonal, chained = (learned_actions(blocks, seed=0) for blocks in (1, 2))
+    assert diagonal["lesser peak"] < 0.01 and abs(diagonal["correlation"]) < 0.05
+    assert chained["lesser peak"] > 0.2 and chained["correlation"] > 0.9

@@ -28,7 +28,8 @@ SLIDING = """
   <actuator><position joint="x" kp="200" kv="5" ctrlrange="-1 1"/></actuator>
 </mujoco>
 """
-DRAWS = {name: {"quantity": name, "range": [1.5, 3]} for name in QUANTITIES} | {
+LOOKS = ("colour", "light", "light_direction", "camera_position", "camera_angle")
+DRAWS = {name: {"quantity": name, "range": [1.5, 3]} for name in QUANTITIES if name not in LOOKS} | {
     **{
         name: {"quantity": name, "range": [0.02, 0.05]} for name in QUANTITIES if name.startswith(("sensor", "encoder"))
     },
@@ -56,7 +57,7 @@ def play(environment, steps, spread=0.3):
     return [torch.stack(each) for each in zip(*rows, strict=True)]
 
 
-@pytest.mark.parametrize("task", ["furuta", "go1_walk", "walker_goals", "walker_hurdles"])
+@pytest.mark.parametrize("task", ["furuta", "go1_walk", "walker_goals", "walker_hurdles", "camera_reach"])
 def test_a_task_follows_the_native_engine_under_its_randomization(task, monkeypatch):
     from simreal.sim.warp_model import choose_solver
 

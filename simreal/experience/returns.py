@@ -13,7 +13,13 @@ def discounted_sum(values: Tensor, factors: Tensor) -> Tensor:
 
 
 def gae(
-    reward: Tensor, value: Tensor, next_value: Tensor, terminated: Tensor, truncated: Tensor, gamma: float, lam: float | Tensor
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    gamma: float,
+    lam: float | Tensor,
 ) -> Tensor:
     """Generalized advantage estimation (Schulman et al., 2016). All tensors are [time, world].
 

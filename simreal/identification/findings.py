@@ -83,7 +83,9 @@ def verdict(held_out: dict[str, Any], seconds: float) -> str:
         "On {windows} windows of {seconds:g} s that it never saw, the fitted model errs by {rms:.2g} "
         "(RMS, in rad or m), and the first one by {rms_before:.2g}. The joints move by {rms_motion:.2g}."
     ).format(seconds=seconds, **held_out) + (
-        f" With the residual, the error is {held_out['rms_with_residual']:.2g}." if "rms_with_residual" in held_out else ""
+        f" With the residual, the error is {held_out['rms_with_residual']:.2g}."
+        if "rms_with_residual" in held_out
+        else ""
     )
 
 

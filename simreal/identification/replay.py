@@ -30,7 +30,9 @@ def fine_model(spec: mujoco.MjSpec, timestep: float) -> mujoco.MjModel:
 
 
 class Replay:
-    def __init__(self, model: mujoco.MjModel, unknowns: Unknowns, windows: Windows, threads: int | None, most_guesses: int = 64) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, unknowns: Unknowns, windows: Windows, threads: int | None, most_guesses: int = 64
+    ) -> None:
         """`model` is a fine one."""
         self.residual: Residual | None = None
         self.model, self.unknowns, self.windows, self.threads = model, unknowns, windows, threads

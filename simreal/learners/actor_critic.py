@@ -75,7 +75,9 @@ class ActorCritic(OnPolicy):
     kept_fields: tuple[str, ...] = ()
     """Further ones of a rollout, that the losses read."""
 
-    def __init__(self, config: ActorCriticConfig, view: Tensors, observer: Observer, seed: int, values: int = 1) -> None:
+    def __init__(
+        self, config: ActorCriticConfig, view: Tensors, observer: Observer, seed: int, values: int = 1
+    ) -> None:
         super().__init__(config, view, observer, seed)
         self.values = values
         self.critic = self.keep("critic", self.new_critic(view))

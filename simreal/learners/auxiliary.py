@@ -53,7 +53,9 @@ class Auxiliary(nn.Module):
             error = self.inverse_loss(torch.cat([latent, later], 1), steps.next_previous_action.flatten(0, 1))
             losses["loss/inverse"] = config.inverse_weight * error
         if config.reconstruction_weight:
-            losses["loss/reconstruction"] = config.reconstruction_weight * self.variational_loss(latent, image, generator)
+            losses["loss/reconstruction"] = config.reconstruction_weight * self.variational_loss(
+                latent, image, generator
+            )
         return losses
 
     def inverse_loss(self, before_and_after: Tensor, action: Tensor) -> Tensor:

@@ -119,7 +119,10 @@ class Curious(Onlooker):
 
     def update(self, progress: float) -> dict[str, Tensor]:
         self.progress, metrics = progress, super().update(progress)
-        metrics |= {"explorer/share": self.explored.float().mean(), "explorer/novelty": self.explorer.steps.reward.mean()}
+        metrics |= {
+            "explorer/share": self.explored.float().mean(),
+            "explorer/novelty": self.explorer.steps.reward.mean(),
+        }
         if self.explorers_share:
             self.descend("novelty", lambda batch: self.novelty(batch.reached).mean(), self.batches())
             self.explorer.update(progress)

@@ -79,7 +79,10 @@ class Dreamer(Learner):
         super().__init__(view, seed, config.lr)
         seen, action = view["observation"].shape[1], view["previous_action"].shape[1]
         width, rest = config.model_width, (config.activation, self.generator)
-        self.config, self.model = config, LatentModel(seen, action, config.recurrent_size, config.latent_size, width, *rest)
+        self.config, self.model = (
+            config,
+            LatentModel(seen, action, config.recurrent_size, config.latent_size, width, *rest),
+        )
         self.policy = self.keep("latent_policy", LatentPolicy(self.model, action, config.hidden, *rest))
 
         def head(name: str, *sizes: int) -> nn.Module:

@@ -39,7 +39,9 @@ class ModelDDPG(DeterministicActorCritic):
         if config.dynamics == "gp" and self.device.type != "cpu":
             raise SimrealError("algo.dynamics=gp runs on the CPU. Use device=cpu, or algo.dynamics=ensemble.")
         state, action = self.sizes
-        self.dynamics = self.keep("dynamics", build_dynamics(config.dynamics, state + action, state + 2, self.generator))
+        self.dynamics = self.keep(
+            "dynamics", build_dynamics(config.dynamics, state + action, state + 2, self.generator)
+        )
         self.adam("dynamics", [(self.dynamics, self.dynamics.lr / config.lr)])
         self.crew_size = 1
 
@@ -59,7 +61,10 @@ class ModelDDPG(DeterministicActorCritic):
         return state + change, reward, discount.clamp(0, self.config.gamma)
 
     def descend(self, batch: Tensors, run: Crew) -> Tensors:
-        optimizer, misfit = self.optimizers["dynamics"], self.dynamics.loss(*self._example(batch), self.dynamics.inputs.count)
+        optimizer, misfit = (
+            self.optimizers["dynamics"],
+            self.dynamics.loss(*self._example(batch), self.dynamics.inputs.count),
+        )
         step_with(gradients_of(misfit, optimizer), optimizer)
         imagined = self._imagined_batch(batch["state"])
         both = {name: torch.cat([batch[name], rows]) for name, rows in imagined.items()}

@@ -85,7 +85,9 @@ class OnPolicy(Learner):
         self.auxiliary: Auxiliary | None = None
         if config.vision.inverse_weight or config.vision.reconstruction_weight:
             if "image" not in config.actor_sees:
-                raise SimrealError("algo.vision's losses teach an encoder, and this actor sees no image. Set task.camera.")
+                raise SimrealError(
+                    "algo.vision's losses teach an encoder, and this actor sees no image. Set task.camera."
+                )
             auxiliary = Auxiliary(config.vision, view["image"].shape[1], self.outputs, self.generator)
             self.auxiliary = self.keep("auxiliary", auxiliary)
 
@@ -121,7 +123,9 @@ class OnPolicy(Learner):
 
     def act(self, view: Tensors) -> Tensors:
         """A picture is recorded as the policy saw it, or the probability ratio would not start at 1."""
-        seen = {name: shifted(view[name], self.config.vision.shift, self.draws) for name in {"image"} & {*self.policy.sees}}
+        seen = {
+            name: shifted(view[name], self.config.vision.shift, self.draws) for name in {"image"} & {*self.policy.sees}
+        }
         action, memory = self.policy.sample(view | seen, self.draws)
         return {"action": action, "next_memory": memory} | seen
 

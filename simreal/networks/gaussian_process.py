@@ -17,7 +17,9 @@ class _Processes(gpytorch.models.ApproximateGP):
         points = torch.randn(outputs, _INDUCING_POINTS, inputs, generator=generator)
         values = CholeskyVariationalDistribution(_INDUCING_POINTS, each, mean_init_std=0)
         super().__init__(VariationalStrategy(self, points, values))
-        self.kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel(inputs, batch_shape=each), batch_shape=each)
+        self.kernel = gpytorch.kernels.ScaleKernel(
+            gpytorch.kernels.RBFKernel(inputs, batch_shape=each), batch_shape=each
+        )
         self.kernel.base_kernel.lengthscale = inputs**0.5
 
     def forward(self, points: Tensor) -> MultivariateNormal:
@@ -47,4 +49,6 @@ class GaussianProcess(Dynamics):
     def misfit(self, inputs: Tensor, changes: Tensor, known: Tensor | int) -> Tensor:
         """A bound on the marginal likelihood, negated."""
         self._weights = None  # a step will follow
-        return -gpytorch.mlls.VariationalELBO(self.noise, self.processes, known)(self.processes(inputs), changes.T).sum()
+        return -gpytorch.mlls.VariationalELBO(self.noise, self.processes, known)(
+            self.processes(inputs), changes.T
+        ).sum()

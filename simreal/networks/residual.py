@@ -51,7 +51,9 @@ class Residual(nn.Module):
 
 def find_residual(path: Path) -> Path:
     if path.is_dir() and not (path / RESIDUAL_FILE).is_file():
-        raise SimrealError(f"task.residual={path} has no {RESIDUAL_FILE}. Make one with `simreal identify residual=gp`.")
+        raise SimrealError(
+            f"task.residual={path} has no {RESIDUAL_FILE}. Make one with `simreal identify residual=gp`."
+        )
     return path / RESIDUAL_FILE if path.is_dir() else path
 
 

@@ -184,7 +184,9 @@ def _engine_sensors(model: mujoco.MjModel, sensors: list[Sensor]) -> list[Elemen
 
 
 def _axes(kind: str, width: int, axes: range) -> Callable[[mujoco.MjModel, list[Sensor]], list[Element]]:
-    return lambda model, _: [Element(name, [i * width + at for at in axes]) for i, name in enumerate(names(model, kind))]
+    return lambda model, _: [
+        Element(name, [i * width + at for at in axes]) for i, name in enumerate(names(model, kind))
+    ]
 
 
 def _coloured(model: mujoco.MjModel, sensors: list[Sensor]) -> list[Element]:

@@ -10,7 +10,18 @@ from simreal.errors import SimrealError, unknown
 from simreal.interface.spec import CameraSpec
 from simreal.rendering.painter import Painter, receive, send, take_over_output
 
-_LOOKS = ("cam", "light_", "mat_", "geom_rgba", "geom_size", "geom_pos", "geom_quat", "site_rgba", "body_pos", "body_quat")
+_LOOKS = (
+    "cam",
+    "light_",
+    "mat_",
+    "geom_rgba",
+    "geom_size",
+    "geom_pos",
+    "geom_quat",
+    "site_rgba",
+    "body_pos",
+    "body_quat",
+)
 _TILES = 32  # are drawn before they are read back
 _FEWEST_WORLDS = 16  # for each further process
 
@@ -64,7 +75,10 @@ def _serve(model_file: str, name: str, size: int, fields: list[str]) -> None:
     options.sitegroup = 0  # a real camera sees none
     turns, aim = np.zeros((model.ncam, 3)), model.cam_quat.copy()
     arrays = {"camera_turn": turns, "cam_quat": aim}
-    places = [data.qpos, *((arrays[field] if field in arrays else getattr(model, field)).reshape(-1) for field in fields)]
+    places = [
+        data.qpos,
+        *((arrays[field] if field in arrays else getattr(model, field)).reshape(-1) for field in fields),
+    ]
     ends = np.cumsum([0, *map(len, places)])
 
     def draw(rows: np.ndarray) -> bytes:

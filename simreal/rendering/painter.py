@@ -39,7 +39,9 @@ class Painter:
         """Why it failed, if it did. It has its own session, so that Ctrl-C leaves it to finish a last update."""
         with tempfile.TemporaryFile("w+", errors="replace") as errors:
             pipe = subprocess.PIPE
-            child = subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True)
+            child = subprocess.Popen(
+                command, env=variables, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True
+            )
             assert child.stdin and child.stdout
             self.orders: IO[bytes] = child.stdin
             self.frames: IO[bytes] = child.stdout

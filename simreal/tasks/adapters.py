@@ -12,8 +12,8 @@ from simreal.errors import SimrealError
 from simreal.interface.observer import Tensors
 from simreal.interface.spec import IMAGE
 from simreal.randomization.table import resolve_table
-from simreal.settings import Choice
 from simreal.rendering.camera import Camera
+from simreal.settings import Choice
 from simreal.tasks.definition import TaskDefinition
 from simreal.tasks.environment import TaskEnvironment
 from simreal.threads import torch_threads

@@ -34,7 +34,14 @@ class ReachConfig(TaskConfig):
     """Of training episodes: those that go on to another point halfway, so that the arm learns to start anywhere."""
 
     def for_twin(self) -> dict[str, Any]:
-        return {"goal": {"tool": self.tool, "targets": self.targets, "reach_tolerance": self.tolerance, "marker": self.marker}}
+        return {
+            "goal": {
+                "tool": self.tool,
+                "targets": self.targets,
+                "reach_tolerance": self.tolerance,
+                "marker": self.marker,
+            }
+        }
 
 
 class Reach(Task):

@@ -69,7 +69,10 @@ def build_variant(
     for delayed in (*spec.actuators, *spec.sensors):  # the model's own delays need longer buffers at a shorter step
         delayed.nsample = max(delayed.nsample, math.ceil(delayed.delay / TIMESTEP))
     if config.camera:
-        for looks in (*(geom.rgba[:3] for geom in spec.geoms if not geom.material), *(each.diffuse for each in spec.lights)):
+        for looks in (
+            *(geom.rgba[:3] for geom in spec.geoms if not geom.material),
+            *(each.diffuse for each in spec.lights),
+        ):
             looks *= [off_nominal() for _ in "rgb"]
         spec.camera(config.camera.name).pos += rng.uniform(-_CAMERA_PLAY, _CAMERA_PLAY, 3)
     return spec.compile()

@@ -176,7 +176,11 @@ def read_setup(run: Path) -> Setup:
     definition = TaskDefinition.read(task_name, own_task if own_task.exists() else presets.shipped("task", task_name))
     return Setup(
         definition,
-        parse(definition.cls.Config, task | {key: run / task[key] for key in ("model", "residual") if task.get(key)}, "task"),
+        parse(
+            definition.cls.Config,
+            task | {key: run / task[key] for key in ("model", "residual") if task.get(key)},
+            "task",
+        ),
         parse_table(rows),
         None if twin is None else parse(TwinConfig, twin, "twin"),
         parse(

@@ -23,7 +23,17 @@ from simreal.twins.config import TwinConfig
 
 DEFAULT_STEPS = 1_000_000
 # With other values of these, the same weights would be reading other numbers, or driving other outputs.
-MEANINGFUL_TASK_KEYS = ("observation", "history", "sensors", "encoders", "action_scale", "dt", "clock_hz", "id", "camera")
+MEANINGFUL_TASK_KEYS = (
+    "observation",
+    "history",
+    "sensors",
+    "encoders",
+    "action_scale",
+    "dt",
+    "clock_hz",
+    "id",
+    "camera",
+)
 NETWORK_KEYS = (
     *("hidden", "activation", "recurrent", "recurrent_size", "actor_sees", "state_dependent_std", "symmetric"),
     *("critic_hidden", "critic_recurrent", "critic_sees", "vision"),
