@@ -81,6 +81,16 @@ def double_pendulum(fitted, other, method, data, scratch):
     return {"RMS": error(scratch / "model.xml"), "RMS of the first model": error(first), "seconds": cost["seconds"]}
 
 
+def with_residual(fitted, other, kind, data, scratch):
+    """By `identify`'s own windows of the other file, which do not overlap."""
+    columns = {key: [f"{name}1", f"{name}2"] for key, name in PENDULUM_COLUMNS.items()}
+    logs, held_out = (data / f"double_pendulum_{each}.csv" for each in (fitted, other))
+    fit = simreal.identify(
+        data / "double_pendulum.xml", logs=logs, held_out=held_out, columns=columns, residual=kind, out=scratch
+    )
+    return {"RMS": fit["held_out"]["rms"], "with the residual": fit["held_out"]["rms_with_residual"]}
+
+
 def stiffness_per_register(motor):
     """Its duty is the P register / 256 per tick of error, out of 885."""
     return 4096 / (2 * np.pi) / 256 / 885 * 7.4 * motor["constant"] / motor["ohms"]
@@ -210,6 +220,9 @@ def cells(data, urdf):
         found["double_pendulum_01"] = partial(double_pendulum, "01", "02", "least_squares", data)
         found["double_pendulum_02"] = partial(double_pendulum, "02", "01", "least_squares", data)
         found["double_pendulum_npdr"] = partial(double_pendulum, "01", "02", "npdr", data)
+        for kind in ("gp", "ensemble"):
+            found[f"residual_{kind}_01"] = partial(with_residual, "01", "02", kind, data)
+            found[f"residual_{kind}_02"] = partial(with_residual, "02", "01", kind, data)
         found |= {name: partial(xl330, name, data) for name in SERVO_FILES}
     return found | ({"go2": partial(go2, urdf)} if urdf else {})
 

@@ -63,7 +63,7 @@ def test_graphs_keep_to_the_short_list_of_operators_and_name_no_path(furuta_bund
         content = (bundle / "policy.onnx").read_bytes()
         assert {node.op_type for node in onnx.load_from_string(content).graph.node} <= graph.OPERATORS
         assert b".py" not in content
-    assert len(graph.OPERATORS) <= 24
+    assert len(graph.OPERATORS) <= 26
     manual = (Path(__file__).parents[1] / "docs/deployment.md").read_text()
     assert set(re.findall(r"\w+", manual.partition("only these operators:")[2].partition(".")[0])) == graph.OPERATORS
 

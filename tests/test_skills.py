@@ -92,7 +92,9 @@ def test_reachability_is_the_chance_of_surviving_a_chain():
     critic = Network({"observation": 4}, 1, Architecture([], "relu"), 0.01, generator)
     reachability = Reachability(ReachabilityConfig(n_step=2, steps_per_update=1, tau=0.2), critic, torch.device("cpu"))
     reachability.observe(StepSequence(**{name: torch.stack([row[name] for row in rows]) for name in rows[0]}))
-    reachability.fit(500, Adam(critic.parameters(), 0.005, fused=True), generator)
+    optimizer = Adam(critic.parameters(), 0.005, fused=True)
+    for batch in reachability.batches(500, generator):
+        reachability.descend(batch, optimizer)
     assert critic(torch.eye(4), torch.zeros(4, 0))[0].sigmoid()[:, 0].tolist() == pytest.approx(
         [0.8**4, 0.8**3, 0.8**2, 0.8], abs=0.03
     )

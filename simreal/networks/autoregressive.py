@@ -10,6 +10,7 @@ from simreal.networks.exploration import SquashedExploration
 from simreal.networks.layers import mlp
 
 _CONTEXT, _WIDTH = 32, 64
+_EMPHASIS = 6.0  # on earlier actions. Else the first block settles on one peak before the next has learned to follow it
 
 
 class AutoregressiveExploration(SquashedExploration):
@@ -38,5 +39,6 @@ class AutoregressiveExploration(SquashedExploration):
         *blocks, context = output.split([*(2 * each for each in self.sizes), _CONTEXT], -1)
         taken = [take(blocks[0])]
         for block, shift in zip(blocks[1:], self.shifts, strict=True):
-            taken.append(take(block + shift(torch.cat([context, *(action for action, _ in taken)], -1))))
+            earlier = (_EMPHASIS * action for action, _ in taken)
+            taken.append(take(block + shift(torch.cat([context, *earlier], -1))))
         return torch.cat([action for action, _ in taken], -1), [beside for _, beside in taken]
