@@ -23,9 +23,10 @@ from simreal.networks.options import OptionPolicy
 
 class OptionCriticConfig(ActorCriticConfig):
     options: int = Field(default=2, ge=2, le=16)
-    margin: NonNegativeFloat = 0.02
+    margin: NonNegativeFloat = 0.06
     """What a change of option must gain, in units of the return's deviation. More makes options last (Harb et al., 2018)."""
     option_entropy_weight: NonNegativeFloat = 0.02
+    """Of the choice of an option, and of its ending. Without it, the margin soon stops all endings for good."""
     sharing_weight: NonNegativeFloat = 0.1
     """Favours an option by -log(its share of all steps). Without it, the first to get ahead takes over for good."""
     epochs: PositiveInt = 4
@@ -80,7 +81,9 @@ class OptionCritic(ActorCritic):
         within = clipped_surrogate((statistics.log_prob - steps.old_log_prob).exp(), self.advantage(steps), config.clip)
         log_choice = policy.switching(join(steps.fields, policy.sees))[0].log_softmax(-1)
         choosing = log_choice.exp() * (config.option_entropy_weight * log_choice - steps.worth)
-        ending = policy.switching(steps.next_inputs)[1] * steps.option * (steps.next_lead + config.margin)
+        ends = policy.switching(steps.next_inputs)[1].clamp(1e-6, 1 - 1e-6)
+        doubt = torch.special.entr(ends) + torch.special.entr(1 - ends)
+        ending = steps.option * (ends * (steps.next_lead + config.margin) - config.option_entropy_weight * doubt)
         return within + (choosing.sum(-1) + ending.sum(-1) * ~steps.terminated).mean()
 
     def update(self, progress: float) -> dict[str, Tensor]:
