@@ -64,10 +64,10 @@ tuned:
     task: {training_seconds: 6}
     algo: {horizon: 16, minibatches: 4, gamma: 0.98, lam: 0.9, lr: 4e-3, initial_std: 0.8, entropy_weight: 0.01, bound_weight: 0.1}
   dreamer:
-    steps: 30_000
+    steps: 35_000
     worlds: 8
-    task: {training_seconds: 2}
-    algo: {imagined_steps: 8, recurrent_size: 48, latent_size: 4, model_width: 64, hidden: [64, 64]}
+    task: {training_seconds: 3}
+    algo: {gamma: 0.99, noise: 0.15, imagined_steps: 12, recurrent_size: 48, latent_size: 4, model_width: 64, hidden: [64, 64]}
   model_ddpg:
     steps: 20_000
     worlds: 16
