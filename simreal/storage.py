@@ -4,10 +4,7 @@ import csv
 import io
 import json
 import os
-import re
-import time
 from collections.abc import Iterable
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,31 +92,3 @@ def check_format(path: Path, content: Any, newest: int) -> None:
         raise SimrealError(f"{path} has no format number, so simreal did not write it. Check the path.")
     if found > newest:
         raise SimrealError(f"{path} has format {found}, and this simreal reads up to {newest}. Upgrade simreal.")
-
-
-def refuse_taken(out: Path | None, holds: str, contents: Iterable[str]) -> None:
-    """Refuse an `out` in which writing `contents` would overwrite something."""
-    if out is None:
-        return
-    if out.is_file():
-        raise SimrealError(f"out={out} is a file. Name a folder.")
-    for name in contents:
-        if (out / name).exists():
-            raise SimrealError(f"out={out} already holds {holds} ({name} is there). Choose another folder.")
-
-
-def output_folder(out: Path | None, label: str) -> Path:
-    """`out` itself, or else a fresh folder under runs/ that no other process can also be given."""
-    if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
-        return out
-    stem = re.sub(r"[^\w-]+", "_", label) + time.strftime("-%Y%m%d-%H%M%S")
-    Path("runs").mkdir(exist_ok=True)
-    for attempt in count(1):
-        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        break
-    return folder

@@ -21,16 +21,23 @@ ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
 gc.set_threshold(50_000)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _away_from_the_user_s_home(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(autouse=True)
-def _curves_are_built_but_not_drawn(request, monkeypatch):
+def _figures_are_built_but_not_drawn(request, monkeypatch):
     """Drawing takes longer than a small run does. Tests marked `draws`, and the session's runs, still do it."""
     if not request.node.get_closest_marker("draws"):
-        monkeypatch.setattr("simreal.training.curves.write_figure", lambda path, _: path.touch())
+        for module in ("training.curves", "twins.plot"):
+            monkeypatch.setattr(f"simreal.{module}.write_figure", lambda path, _: path.touch())
+        monkeypatch.setattr("simreal.reports.page._image", lambda _: "")
 
 
 def pytest_collection_modifyitems(items):

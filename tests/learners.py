@@ -2,8 +2,11 @@
 
 import pytest
 
+import simreal
+from simreal import presets
 from simreal.experience.collector import Collector
-from simreal.workflows.setup import resolve
+from simreal.settings import read_yaml
+from simreal.workflows.setup import learner_class, resolve
 
 _SMALL = {"hidden": [8], "horizon": 8}
 _FALLING = {"minibatches": 2, "lr_schedule": "linear", **_SMALL}
@@ -37,8 +40,29 @@ _TASKS = {
     "sac blocks": "half_cheetah",
     "ppo camera": "camera_reach",
 }
+_VARIANTS = {"model_ddpg gp": {"dynamics": "gp"}}
 CASES = {case: (_TASKS.get(case, "pendulum"), {"name": case.split()[0]} | algo) for case, algo in _SETTINGS.items()}
 EVERY_LEARNER = [pytest.param(*case, id=name) for name, case in CASES.items()]
+
+
+def small(case):
+    """Arguments of `train` for four quick updates. It writes what the learner needs to the working folder."""
+    name = case.split()[0]
+    preset = read_yaml(presets.shipped("algo", name))
+    task, algo = CASES.get(case) or CASES.get(name) or CASES.get(preset.get("preset_of"), ("pendulum", _SMALL))
+    task = {"name": "arm_reach" if case == "sac blocks" else task, "seconds": 0.3}
+    task |= {"goals": {"steps": 8}} if task["name"] == "walker_goals" else {}
+    algo = algo | {"name": name} | _VARIANTS.get(case, {})
+    common = {"task": task, "worlds": 8, "steps": 256, "device": "cpu", "quiet": True}
+    if "replay_size" in learner_class(name).Config.model_fields:
+        algo["replay_size"] = 1000
+    if "reachability" in algo:
+        algo |= {"critic_hidden": [8], "reachability": algo["reachability"] | {"replay_size": 1000}}
+    if name == "distill":
+        algo["teacher"] = simreal.train(**common, algo={"name": "teacher", **_FALLING})
+    if name in ("bc", "cql"):
+        algo["data"] = [simreal.collect(simreal.train(**common, algo=_FALLING), episodes=4)["out"]]
+    return common | {"algo": algo}
 
 
 class Practice:

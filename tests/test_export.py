@@ -184,7 +184,9 @@ def test_a_bad_reading_is_refused_and_changes_nothing(readings, message, furuta_
         ("policy.onnx", lambda content: content[:-1], "checksum"),
         ("manifest.json", lambda content: content[:100], "cut off"),
         ("manifest.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
-        ("manifest.json", lambda content: content.replace(b'"joint_vel"', b'"speed"'), "does not describe"),
+        ("manifest.json", lambda content: content.replace(b'"joint_vel"', b'"speed"'), "fail their checksum"),
+        ("manifest.json", lambda content: content.replace(b'"dt": 0.01', b'"dt": 0.03'), "fail their checksum"),
+        ("manifest.json", lambda content: content.replace(b'"last_action":', b'"other":'), "does not describe"),
     ],
 )
 def test_a_damaged_bundle_is_refused(file, damage, message, furuta_bundle):

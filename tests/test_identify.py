@@ -84,6 +84,7 @@ def test_impossible_correlations_are_refused(ties, message):
         environment_of(ARM.format(**GUESS), table)
 
 
+@pytest.mark.draws
 def test_the_report_shows_overlays_and_names_as_text(fit, browser):
     page = browser(fit["out"] / "report.html")
     assert "cannot pin down" in page.find_element("id", "verdict").text

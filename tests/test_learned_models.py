@@ -25,7 +25,10 @@ DREAMER = {"name": "dreamer", "recurrent_size": 16, "latent_size": 4, "model_wid
     ("algo", "steps"),
     [
         (DREAMER | {"imagined_steps": 4, "imagined_starts": 32, "batch_size": 16, "lr": 1e-2, "actor_lr": 3e-3}, 1600),
-        ({"name": "model_ddpg", "imagined_steps": 2, "batch_size": 32, "lr": 2e-3, "critic_lr": 1e-2, "tau": 0.1}, 3200),
+        (
+            {"name": "model_ddpg", "imagined_steps": 2, "batch_size": 32, "lr": 2e-3, "critic_lr": 1e-2, "tau": 0.1},
+            3200,
+        ),
     ],
     ids=["dreamer", "model_ddpg"],
 )

@@ -143,6 +143,7 @@ def test_legs_are_found_by_shape_and_the_robot_stands(rows, phases):
     assert 0.2 < data.qpos[2] < 0.33
 
 
+@pytest.mark.draws
 def test_a_walker_trains_and_deploys_whatever_its_names_hold():
     _, _, _, task = make(legged(trunk="Körper: #1 ${x} [*"), "walk")
     assert {"jk0b", "jk1b", "jk0a", "j"} <= set(task["mirror"]["negate"])

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from exports import differences
 from helpers import iterate, learned_state, learner_on, same
 from hypothesis import given
 from hypothesis import strategies as st
@@ -188,16 +187,6 @@ def test_resuming_is_exact(algo):
     simreal.train(resume="halves", steps=640, quiet=True)
     whole, halves = (learned_state(run) for run in ("whole", "halves"))
     assert same(whole, halves)
-
-
-@pytest.mark.parametrize(("task", "name"), [("arm_reach", "c51"), ("pendulum", "r2d1"), ("pendulum", "td3")])
-def test_each_exports_sweeps_and_deploys(task, name, tmp_path):
-    run = simreal.train(task, algo=SMALL | {"name": name}, worlds=8, steps=256, quiet=True)
-    bundle = simreal.export(run)
-    assert max(differences(run, bundle, tmp_path, steps=100)[0].values()) < 1e-4
-    assert simreal.deploy(bundle, robot="twin", episodes=1, seconds=0.2)["episodes"] == 1
-    if name == "c51":
-        assert simreal.sweep(bundle=bundle, vary=["mass"], episodes=1)["steps"] > 0
 
 
 def test_q_is_held_against_returns_from_restored_states(furuta_run):

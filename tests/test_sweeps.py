@@ -194,6 +194,7 @@ def test_a_policy_that_is_told_the_domain_is_refused():
         simreal.sweep(run)
 
 
+@pytest.mark.draws
 def test_a_user_s_names_stay_text_in_the_report_and_the_csv(browser):
     name = "=<img src=x onerror=alert(1)>$_$"
     rows = {name: {"quantity": "mass", "range": [0.9, 1.1]}}
@@ -204,6 +205,7 @@ def test_a_user_s_names_stay_text_in_the_report_and_the_csv(browser):
     assert name in page.find_element("id", "verdict").text and not page.find_elements("css selector", "b, img[src=x]")
 
 
+@pytest.mark.draws
 def test_the_report_works_offline_with_the_verdict_first(everything, browser):
     page = browser(shutil.copy(everything["out"] / "report.html", "alone.html"))
     assert page.find_element("css selector", "h1 + *").text.replace("\n", " ") == everything["verdict"]

@@ -108,6 +108,7 @@ def test_jobs_never_hold_more_cores_than_there_are(monkeypatch):
     assert len(counts) == 5 and max(counts) <= 2
 
 
+@pytest.mark.draws
 def test_compare_groups_seeds_and_scores_all_on_the_same_domains(cli, browser):
     write_loaded_arm(Path("arm"))
     Path("heavy.yaml").write_text("mass: {quantity: mass, range: [1, 2]}")

@@ -130,6 +130,7 @@ def test_upright_is_scored_on_the_last_two_seconds():
     assert not (succeeds(late_wobble=11) or succeeds(arm=2.1) or succeeds(rises_at=101))
 
 
+@pytest.mark.draws
 def test_a_deployment_is_logged_and_a_robot_that_stands_misses_its_command(go1_bundle):
     result = simreal.deploy(go1_bundle, robot="twin", episodes=2, seconds=2, command=(0.3, 0.4, 0))
     assert (result["success_rate"], result["fall_rate"]) == (0, 0)

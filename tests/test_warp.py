@@ -1,5 +1,7 @@
 """MuJoCo Warp against the native engine: on a GPU if there is one, and else on Warp's CPU device."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -96,10 +98,11 @@ def test_a_diverged_world_ends_alone(poison):
     assert poisoned.worlds.qpos.isfinite().all() and poisoned.worlds.qpos[::2].allclose(clean.worlds.qpos[::2])
 
 
-def test_running_out_of_room_is_named(caplog):
+def test_running_out_of_room_is_named(monkeypatch):
+    monkeypatch.setattr("simreal.sim.warp_worlds.log", log := Mock())
     environment = environment_of(SLIDING.replace("<option", '<size njmax="2"/><option'), worlds=2, sim="warp")
     assert any(environment.step(torch.zeros(2, 1)).diverged.all() for _ in range(5))
-    assert "njmax" in caplog.text
+    assert "njmax" in str(log.warning.call_args)
 
 
 @pytest.mark.parametrize(

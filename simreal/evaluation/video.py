@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from simreal.errors import SimrealError
+from simreal.outputs import require_writable
 from simreal.rendering.camera import Camera
 from simreal.storage import write_atomically
 
@@ -22,6 +23,7 @@ def check_video_path(path: Path) -> None:
         raise SimrealError(f"video={path} must end in {' or '.join(_SUFFIXES)}.")
     if path.exists():
         raise SimrealError(f"video={path} already exists. Choose another name, or remove it.")
+    require_writable(path.parent, "video")
 
 
 def write_video(path: Path, episodes: list[tuple[mujoco.MjModel, np.ndarray]], dt: float) -> None:

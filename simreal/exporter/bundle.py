@@ -13,7 +13,7 @@ from simreal.exporter.verification import record, require_agreement, verify
 from simreal.interface.actor import Actor
 from simreal.interface.environment import Environment
 from simreal.runtime.controller import Controller
-from simreal.runtime.manifest import FORMAT, MANIFEST_FILE, POLICY_FILE, sha256
+from simreal.runtime.manifest import FORMAT, MANIFEST_FILE, POLICY_FILE, sealed, sha256
 from simreal.storage import write_atomically, write_json
 
 CONTENTS = (MANIFEST_FILE, POLICY_FILE, torchscript.FILE, c_source.FOLDER)
@@ -26,11 +26,10 @@ class Bundle:
     files: dict[str, bytes | str]
 
     def write(self, folder: Path, more: dict[str, Any]) -> None:
-        """The manifest goes last: a folder that has one is whole."""
         (folder / c_source.FOLDER).mkdir(exist_ok=True)
         for name, content in self.files.items():
             write_atomically(folder / name, content)
-        write_json(folder / MANIFEST_FILE, self.manifest | more)
+        write_json(folder / MANIFEST_FILE, sealed(self.manifest | more))
 
 
 def build_bundle(environment: Environment, policy: Actor) -> Bundle:

@@ -3,7 +3,7 @@
     G_t = r_t + γ c_t ((1 - λ) V(s_t+1) + λ G_t+1), along imagined states, where c is the chance of going on
 
 The actor climbs G through the model. Rewards and ends are foretold from a state and the action taken in it.
-A sequence starts from the state that the model last found there. So it can be short, and the model still knows old states.
+A sequence starts from the state that the model last found there, so it can be short.
 """
 
 from copy import deepcopy

@@ -24,7 +24,7 @@ from simreal.networks.options import OptionPolicy
 class OptionCriticConfig(ActorCriticConfig):
     options: int = Field(default=2, ge=2, le=16)
     margin: NonNegativeFloat = 0.06
-    """What a change of option must gain, in units of the return's deviation. More makes options last (Harb et al., 2018)."""
+    """What a change of option must gain, in deviations of the return. More makes them last (Harb et al., 2018)."""
     option_entropy_weight: NonNegativeFloat = 0.02
     """Of the choice of an option, and of its ending. Without it, the margin soon stops all endings for good."""
     sharing_weight: NonNegativeFloat = 0.1

@@ -1,6 +1,6 @@
 """A child process that draws.
 
-A process can choose its OpenGL backend only once, and a wrong choice can crash it. So each backend gets its turn in a child.
+A process can choose its OpenGL backend only once, and a wrong choice can crash it. So each gets its own child.
 """
 
 import os

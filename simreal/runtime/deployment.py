@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simreal.errors import SimrealError, Stopped, one_line
+from simreal.outputs import check_out, output_folder
 from simreal.runtime.drivers.base import BusError
 from simreal.runtime.faults import Fault, Latch
 from simreal.runtime.guard import Guard
@@ -19,7 +20,7 @@ from simreal.runtime.orders import Orders
 from simreal.runtime.preflight import check_fit, check_robot
 from simreal.runtime.robot import WiredRobot
 from simreal.runtime.wiring import Wiring
-from simreal.storage import output_folder, refuse_taken, write_json
+from simreal.storage import write_json
 
 _UNFINISHED = "a deployment that did not end by itself"
 
@@ -41,7 +42,7 @@ def run_deployment(
     policy: Policy, wiring: Wiring, path: Path, orders: Orders, terms: Terms, out: Path | None
 ) -> dict[str, Any]:
     manifest, latch = policy.manifest, Latch(path)
-    refuse_taken(out, "a deployment", (LOG_FILE, RESULT_FILE, STOP_FILE))
+    check_out(out, "a deployment", (LOG_FILE, RESULT_FILE, STOP_FILE))
     robot = WiredRobot(wiring, patience=wiring.guard.stale_periods * manifest["dt"])
     check_fit(manifest, robot)
     _check_terms(robot, path, terms)

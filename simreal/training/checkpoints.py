@@ -15,6 +15,10 @@ def _all(run: Path) -> list[Path]:
     return sorted((run / FOLDER).glob("step_*.pt"))
 
 
+def exist(run: Path) -> bool:
+    return bool(_all(run))
+
+
 def save_checkpoint(run: Path, steps: int, content: dict[str, Any]) -> None:
     (run / FOLDER).mkdir(exist_ok=True)
     save_tensors(run / FOLDER / f"step_{steps:012d}.pt", content, FORMAT)
@@ -32,7 +36,10 @@ def load_checkpoint(run: Path) -> dict[str, Any]:
     """The newest. A damaged one is reported, because passing over it would silently give an older policy."""
     older = _all(run)[:-1]
     fix = f"Move it away to use {older[-1].name} instead." if older else "Restore it, or train again."
-    return load_tensors(newest(run), FORMAT, fix)
+    content = load_tensors(newest(run), FORMAT, fix)
+    if not {"steps", "seconds", "learner", "collector"} <= content.keys():
+        raise SimrealError(f"{newest(run)} is not a checkpoint. {fix}")
+    return content
 
 
 def saved_ranks(checkpoint: dict[str, Any]) -> list[dict[str, Any]]:

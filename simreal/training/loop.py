@@ -110,8 +110,8 @@ class Trainer:
         others = ranks.from_the_others(content | {"learner": own_parts})
         if ranks.rank() == 0:
             progress = {"steps": self.steps, "seconds": self.seconds, "other_ranks": others}
+            self.learner.publish(self.run)  # first, so that a run whose last checkpoint is there has this too
             save_checkpoint(self.run, self.steps, progress | content)
-            self.learner.publish(self.run)
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
         self.steps, self.seconds = checkpoint["steps"], checkpoint["seconds"]

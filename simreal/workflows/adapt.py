@@ -12,13 +12,14 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from simreal import ranks
 from simreal.adaptation.search_space import SearchSpace
 from simreal.errors import SimrealError
+from simreal.outputs import check_out, output_folder
 from simreal.presets import import_file
 from simreal.recordings.plausibility import STAND_ADVICE
 from simreal.runtime.deployment import refuse_unless, require_confirmed
 from simreal.runtime.wiring import load_wiring
 from simreal.settings import Choice, Fraction, Seed, checked, split_choice
 from simreal.sim.model import is_floating
-from simreal.storage import as_path, output_folder, read_json, refuse_taken, write_json
+from simreal.storage import as_path, read_json, write_json
 from simreal.tasks.environment import TaskEnvironment
 from simreal.workflows.adaptations import FINAL, Refit, bayesian, simopt
 from simreal.workflows.campaign import Campaign
@@ -133,7 +134,7 @@ def _own_folder(out: Path | None, arguments: dict[str, Any], label: str) -> Path
                 f"out={out} holds rounds with other settings. Repeat those to go on, or choose another folder."
             )
     else:
-        refuse_taken(out, "rounds", ("start", "round-0", FINAL))
+        check_out(out, "rounds", ("start", "round-0", FINAL))
     return output_folder(out, label)
 
 

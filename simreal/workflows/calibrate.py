@@ -4,13 +4,14 @@ from contextlib import closing
 from pathlib import Path
 
 from simreal.errors import SimrealError
+from simreal.outputs import check_out, output_folder
 from simreal.runtime.calibration import calibrate_wiring
 from simreal.runtime.deployment import connect
 from simreal.runtime.faults import Fault
 from simreal.runtime.robot import WiredRobot
 from simreal.runtime.wiring import WIRING_FILE, load_wiring
 from simreal.settings import Choice, checked
-from simreal.storage import as_path, output_folder, refuse_taken
+from simreal.storage import as_path
 
 _PATIENCE = 1.0
 
@@ -22,7 +23,7 @@ def calibrate(robot: Choice, *, out: str | Path | None = None) -> Path:
     robot: a name from `simreal list`, or a wiring file, with changes such as robot.driver.port=/dev/ttyUSB1.
     out: the folder for wiring.yaml. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a wiring", [WIRING_FILE])
+    check_out(as_path(out), "a wiring", [WIRING_FILE])
     wiring, path = load_wiring(robot)
     wired = WiredRobot(wiring, _PATIENCE)
     with closing(wired.driver):

@@ -17,8 +17,9 @@ from simreal.experience.step_sequence import StepSequence
 from simreal.interface.actor import Actor
 from simreal.interface.environment import Environment, Outcome
 from simreal.interface.observer import Tensors
+from simreal.outputs import all_at_once, check_out, output_folder
 from simreal.settings import Choice, Seed, checked
-from simreal.storage import as_path, output_folder, refuse_taken
+from simreal.storage import as_path
 from simreal.workflows.policies import load_one_policy, under_randomization
 from simreal.workflows.run_folder import read_setup
 
@@ -50,7 +51,7 @@ def collect(
     seed: the seed of the domains, the starts and the noise.
     out: the dataset's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a dataset", (FACTS_FILE, STEPS_FILE, DATA_FOLDER))
+    check_out(as_path(out), "a dataset", (FACTS_FILE, STEPS_FILE, DATA_FOLDER))
     if format == "minari":
         require_minari()
     setup = read_setup(Path(run))
@@ -66,12 +67,12 @@ def collect(
 
     result = summarize({name: torch.cat([each[name] for each in scores]) for name in scores[0]})
     folder = output_folder(as_path(out), f"{setup.task.name}-dataset")
-    with closing(setup.environment(1, seed=0)) as environment:
+    with closing(setup.environment(1, seed=0)) as environment, all_at_once(folder, last=FACTS_FILE) as draft:
         if format == "minari":
-            write_minari(folder, recorded, environment, folder.resolve().name)
+            write_minari(draft, recorded, environment, folder.resolve().name)
         else:
             facts = {"task": setup.task.name, "noise": list(noise), "seed": seed} | result
-            write_dataset(folder, joined([steps for steps, _ in recorded]), environment.observer, facts)
+            write_dataset(draft, joined([steps for steps, _ in recorded]), environment.observer, facts)
     return result | {"out": folder}
 
 

@@ -14,10 +14,11 @@ from simreal.errors import SimrealError, one_line
 from simreal.evaluation.comparison import Group, label_settings, lead
 from simreal.evaluation.comparison_report import write_comparison_report
 from simreal.evaluation.episodes import EVALUATION_SEED, run_many
+from simreal.outputs import all_at_once, check_out, output_folder
 from simreal.randomization.table import Table, dump_table, resolve_table
 from simreal.reports.page import REPORT_FILE
 from simreal.settings import Choice, Seed, checked, to_yaml
-from simreal.storage import as_path, output_folder, refuse_taken, write_json
+from simreal.storage import as_path, write_json
 from simreal.training.checkpoints import load_checkpoint
 from simreal.training.metrics import read_metrics
 from simreal.workflows.policies import load_one_policy, under_table
@@ -49,7 +50,7 @@ def compare(
     seed: the seed of the domains and the starts.
     out: the report's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a report", (REPORT_FILE, RESULT_FILE))
+    check_out(as_path(out), "a report", (REPORT_FILE, RESULT_FILE))
     setups = {run: read_setup(run) for run in _find_runs(runs if isinstance(runs, list) else [runs])}
     tasks = sorted({str(getattr(setup.task, "id", setup.task.name)) for setup in setups.values()})
     if len(tasks) > 1:
@@ -80,13 +81,14 @@ def compare(
     result = {"verdict": _verdict(summaries), "warnings": warnings, "groups": summaries}
     folder, rows = output_folder(as_path(out), f"{tasks[0]}-compare"), dump_table(table)
     conditions = {"task": tasks[0], "episodes": episodes, "seed": seed, "randomization": rows}
-    write_json(folder / RESULT_FILE, {"format": FORMAT} | result | conditions)
     curves = {group.label: [_learning_curve(run) for run in group.runs] for group in groups}
     facts = conditions | {
         "table_name": _preset_name(table) or "(below)",
         "table_text": to_yaml(rows) if rows else "none",
     }
-    write_comparison_report(folder, result, curves, facts)
+    with all_at_once(folder, last=RESULT_FILE) as draft:
+        write_comparison_report(draft, result, curves, facts)
+        write_json(draft / RESULT_FILE, {"format": FORMAT} | result | conditions)
     return result | {"out": folder}
 
 

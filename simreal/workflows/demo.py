@@ -6,8 +6,9 @@ from typing import Any
 
 from simreal import ranks
 from simreal.errors import SimrealError
+from simreal.outputs import check_out
 from simreal.settings import Choice, checked
-from simreal.storage import as_path, refuse_taken
+from simreal.storage import as_path
 from simreal.workflows.deploy import deploy
 from simreal.workflows.evaluate import evaluate
 from simreal.workflows.export import export
@@ -44,7 +45,7 @@ def demo(
     setup = resolve(task, randomization=randomization)
     if setup.twin is None:
         raise SimrealError(f"task={setup.task.name} has no twin for the demo to end on. Use `simreal train` for it.")
-    refuse_taken(as_path(out), "a demo", ("sweep", "bundle", "twin"))
+    check_out(as_path(out), "a demo", ("sweep", "bundle", "twin"))
     run = train(task, randomization=randomization, seed=seed, steps=steps, minutes=minutes, out=out, quiet=quiet)
     log.info("Evaluating in randomized worlds")
     randomized = evaluate(run)

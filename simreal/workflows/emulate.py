@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from simreal.errors import SimrealError
+from simreal.outputs import check_out, output_folder
 from simreal.presets import import_class, model_path
 from simreal.runtime.wiring import WIRING_FILE, load_wiring
 from simreal.settings import Choice, Seed, checked
 from simreal.sim.model import load_spec, on_a_stand, silence_warnings
-from simreal.storage import as_path, output_folder, refuse_taken
+from simreal.storage import as_path
 from simreal.twins.emulators.console import HELP, serve
 from simreal.twins.emulators.plant import Plant
 
@@ -37,7 +38,7 @@ def emulate(
     seed: the seed of how the robot differs from its model.
     out: the folder to give `deploy` as robot=. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a wiring", [WIRING_FILE])
+    check_out(as_path(out), "a wiring", [WIRING_FILE])
     wiring, path = load_wiring(robot)
     driver, name = wiring.build_driver(), wiring.driver["name"]
     if ":" in name:

@@ -15,9 +15,10 @@ from simreal.evaluation.reachability_plot import plot_reachability
 from simreal.learners.replaying import ReplayConfig
 from simreal.networks.options import OptionPolicy
 from simreal.networks.skill import SkillPolicy
+from simreal.outputs import check_out
 from simreal.randomization.table import dump_table
 from simreal.settings import Choice, Seed, checked
-from simreal.storage import refuse_taken, write_json
+from simreal.storage import write_json
 from simreal.tasks.environment import TaskEnvironment
 from simreal.threads import torch_threads
 from simreal.training.checkpoints import load_checkpoint
@@ -47,7 +48,7 @@ def evaluate(
     seed: Seed = EVALUATION_SEED,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Score a run's policy, without exploration, and write eval.json. Of skills, also reachability.png; of options, options.png.
+    """Score a run's policy, without exploration, and write eval.json. Skills and options also get a plot.
 
     run: a folder that `train` wrote.
     episodes: how many episodes to run, each in a newly drawn domain.
@@ -59,9 +60,8 @@ def evaluate(
     """
     run = Path(run)
     folder = run if out is None else Path(out)
-    if folder.resolve() != run.resolve():
-        refuse_taken(folder, "an evaluation", [EVAL_FILE])
     setup = read_setup(run)
+    check_out(folder, "an evaluation", [] if folder.resolve() == run.resolve() else [EVAL_FILE])
     steps, policy = load_checkpoint(run)["steps"], load_policy(run, setup)
     check_particle(run, policy, particle)
     setup = under_randomization(setup, policy, randomization)

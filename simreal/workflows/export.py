@@ -5,16 +5,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from simreal import trust
 from simreal.errors import SimrealError
 from simreal.exporter.bundle import CONTENTS, build_bundle
 from simreal.interface.actor import simulation_only
-from simreal.runtime.manifest import SIMULATION_FOLDER
+from simreal.outputs import all_at_once, check_out, output_folder
+from simreal.runtime.manifest import MANIFEST_FILE, SIMULATION_FOLDER
 from simreal.settings import checked
-from simreal.storage import as_path, output_folder, refuse_taken
+from simreal.storage import as_path
 from simreal.tasks.base import TaskConfig
 from simreal.training.checkpoints import load_checkpoint
 from simreal.workflows.policies import Particle, load_one_policy, tuned_ranges
-from simreal.workflows.run_folder import copy_simulation, read_setup
+from simreal.workflows.run_folder import TASK_FOLDER, copy_simulation, own_code, read_setup
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a bundle", (*CONTENTS, SIMULATION_FOLDER))
+    check_out(as_path(out), "a bundle", (*CONTENTS, SIMULATION_FOLDER))
     setup = read_setup(Path(run))
     policy, index = load_one_policy(Path(run), setup, particle)
     if hidden := simulation_only(policy.sees):
@@ -41,14 +43,18 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
     folder = output_folder(as_path(out), f"{setup.task.name}-bundle")
     facts: dict[str, Any] = {"task": setup.task.name, "twin": None} | ({} if index is None else {"particle": index})
     if isinstance(setup.task, TaskConfig):
-        copy_simulation(Path(run), folder / SIMULATION_FOLDER)
         checkpoint = load_checkpoint(Path(run))
         seen = checkpoint["collector"]["environment"].get("seen", {})
         facts["seen_in_training"] = {label: ends for label, ends in seen.items() if ends[0] <= ends[1]}
         facts["tuned_ranges"] = tuned_ranges(checkpoint)
         model = (SIMULATION_FOLDER / setup.task.model.relative_to(run)).as_posix()
         facts["twin"] = setup.twin and {"model": model, "config": setup.twin.model_dump(mode="json")}
-    bundle.write(folder, facts)
+    with all_at_once(folder, last=MANIFEST_FILE) as draft:
+        if isinstance(setup.task, TaskConfig):
+            copy_simulation(Path(run), draft / SIMULATION_FOLDER)
+        bundle.write(draft, facts)
+    if own_code(folder / SIMULATION_FOLDER):
+        trust.remember(folder / SIMULATION_FOLDER / TASK_FOLDER)  # it has just been run
     needs = bundle.manifest["c"]
     log.info(
         "As C, it needs about %.1f kB of flash, besides libm, %.1f kB of RAM, and %s multiplications a step.",

@@ -20,6 +20,7 @@ from simreal.identification.unknowns import FITTABLE, Fittable, Unknowns
 from simreal.identification.windows import Window, Windows, at_most, cut
 from simreal.networks.dynamics import DynamicsKind, check_available
 from simreal.networks.residual import RESIDUAL_FILE
+from simreal.outputs import all_at_once, check_out, output_folder
 from simreal.presets import model_path
 from simreal.recordings.columns import Columns, Units
 from simreal.recordings.formats import read_sheet
@@ -28,7 +29,7 @@ from simreal.recordings.recording import RecordingReader
 from simreal.reports.page import REPORT_FILE
 from simreal.settings import Seed, checked, parse, to_yaml
 from simreal.sim.model import ASSET_FOLDER, MODEL_FILE, is_floating, load_spec, on_a_stand, save_model, silence_warnings
-from simreal.storage import as_path, output_folder, refuse_taken, write_atomically, write_json
+from simreal.storage import as_path, write_atomically, write_json
 
 FORMAT = 1
 RESULT_FILE, TABLE_FILE = "result.json", "randomization.yaml"
@@ -79,7 +80,7 @@ def identify(
     threads: how many cores to use. By default, all.
     out: the fit's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a fit", (RESULT_FILE, TABLE_FILE, MODEL_FILE, ASSET_FOLDER, REPORT_FILE, RESIDUAL_FILE))
+    check_out(as_path(out), "a fit", (RESULT_FILE, TABLE_FILE, MODEL_FILE, ASSET_FOLDER, REPORT_FILE, RESIDUAL_FILE))
     if residual:
         check_available(residual)
     naming, scales = parse(Columns, columns or {}, "columns"), parse(Units, units or {}, "units")
@@ -127,12 +128,13 @@ def identify(
         for is_judge, each in readers
     ]
     folder = output_folder(as_path(out), f"{path.stem}-fit")
-    save_model(with_physics(whole, unknowns.fields(posterior.mean[None], whole.compile())), folder)
-    write_atomically(folder / TABLE_FILE, to_yaml(table_rows(unknowns, posterior, margin, floats)))
-    if learned:
-        learned.save(folder)
-    write_fit_report(folder, result, predictions)
-    write_json(folder / RESULT_FILE, result)
+    with all_at_once(folder, last=RESULT_FILE) as draft:
+        save_model(with_physics(whole, unknowns.fields(posterior.mean[None], whole.compile())), draft)
+        write_atomically(draft / TABLE_FILE, to_yaml(table_rows(unknowns, posterior, margin, floats)))
+        if learned:
+            learned.save(draft)
+        write_fit_report(draft, result, predictions)
+        write_json(draft / RESULT_FILE, result)
     return result | {"out": folder}
 
 

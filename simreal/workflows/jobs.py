@@ -29,7 +29,7 @@ def train_job(sweep: Path, name: str, arguments: dict[str, Any]) -> Path:
     adjustable = {key: value for key, value in arguments.items() if key in _ADJUSTABLE}
     setup = plan(**{key: value for key, value in arguments.items() if key not in adjustable})
     run, is_new = _claim(sweep, name, _fingerprint(setup))
-    if not is_new and any((run / checkpoints.FOLDER).glob("step_*.pt")):
+    if not is_new and checkpoints.exist(run):
         return train(resume=run, **adjustable)
     if not is_new:  # it was killed before it had anything to save
         with run_folder.exclusive(run):

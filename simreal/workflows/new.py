@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from simreal.errors import SimrealError, one_line
+from simreal.outputs import all_at_once, check_out, output_folder
 from simreal.scaffold.anatomy import Anatomy
 from simreal.scaffold.arm import draft_arm
 from simreal.scaffold.folder import CONTENTS, write_folder
@@ -13,7 +14,8 @@ from simreal.scaffold.source import open_robot
 from simreal.scaffold.walker import draft_walker
 from simreal.settings import checked
 from simreal.sim.model import silence_warnings
-from simreal.storage import as_path, output_folder, refuse_taken
+from simreal.storage import as_path
+from simreal.tasks.definition import TASK_FILE
 
 
 @checked
@@ -33,7 +35,7 @@ def new(
     tool: for reach, a link or a site. By default, it is found.
     out: the task's folder. By default, a fresh one under runs/.
     """
-    refuse_taken(as_path(out), "a task", CONTENTS)
+    check_out(as_path(out), "a task", CONTENTS)
     if (tool and template == "walk") or (feet and template == "reach"):
         raise SimrealError("feet is for template=walk, and tool is for template=reach. Leave the other out.")
     silence_warnings()
@@ -49,6 +51,6 @@ def new(
                 raise
             raise SimrealError(f"Cannot make a task of {robot}: {one_line(error)}.") from None
         folder = output_folder(as_path(out), source.name)
-        for name in (name for name in reversed(CONTENTS) if Path(whole, name).exists()):
-            shutil.move(Path(whole, name), folder / name)
+        with all_at_once(folder, last=TASK_FILE) as files:
+            shutil.copytree(whole, files, dirs_exist_ok=True)
     return {"out": folder, "notes": notes}

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from pydantic import RootModel
 
-from simreal import presets, ranks
+from simreal import presets, ranks, trust
 from simreal.data import CONFIGS, VERSION
 from simreal.datasets.native import write_dataset
 from simreal.errors import SimrealError, one_line
@@ -35,9 +36,20 @@ from simreal.workflows.setup import Setup, TrainingConfig, learner_class, resolv
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
 EVAL_FILE = "eval.json"
+TASK_FOLDER = "task"
+_STARTING = ".starting"
 _COPIES = {"teacher": "teacher", "skills": SKILLS_FILE, "data": "data"}
 """The keys of `algo` that name other runs, and where this one keeps what it took from them."""
-CONTENTS = (CONFIG_FILE, checkpoints.FOLDER, CSV_FILE, CURVES_FILE, "versions.json", "model", "task", *_COPIES.values())
+CONTENTS = (
+    CONFIG_FILE,
+    checkpoints.FOLDER,
+    CSV_FILE,
+    CURVES_FILE,
+    "versions.json",
+    "model",
+    TASK_FOLDER,
+    *_COPIES.values(),
+)
 _RESIDUAL = f"model/{RESIDUAL_FILE}"
 MAX_TASK_BYTES = 200_000_000
 _LIBRARIES = ("torch", "mujoco", "gymnasium", "numpy", "hydra-core", "onnx", "onnxruntime")
@@ -58,11 +70,26 @@ def exclusive(run: Path) -> Iterator[None]:
 @contextmanager
 def removed_on_failure(run: Path) -> Iterator[None]:
     """A run that could not even begin must not block its folder. None of `CONTENTS` may be there beforehand."""
+    (run / _STARTING).touch()
     try:
         yield
     except BaseException:
         remove_contents(run)
         raise
+    finally:
+        (run / _STARTING).unlink()
+
+
+def never_began(run: Path) -> bool:
+    """Whether it is only being set up, or was killed meanwhile."""
+    return (run / _STARTING).exists() and not checkpoints.exist(run) and not (run / CSV_FILE).exists()
+
+
+def clear_if_never_began(run: Path) -> None:
+    if never_began(run):
+        with exclusive(run):
+            if never_began(run):
+                remove_contents(run)
 
 
 def remove_contents(run: Path) -> None:
@@ -82,12 +109,13 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
     if residual := getattr(setup.task, "residual", None):
         shutil.copyfile(find_residual(residual), run / _RESIDUAL)
     if not definition.path.is_relative_to(CONFIGS):
-        (run / "task").mkdir()
+        (run / TASK_FOLDER).mkdir()
         for file in task_files:
-            copy = run / "task" / file.relative_to(definition.path.parent)
+            copy = run / TASK_FOLDER / file.relative_to(definition.path.parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
-        shutil.copyfile(definition.path, run / "task" / TASK_FILE)
+        shutil.copyfile(definition.path, run / TASK_FOLDER / TASK_FILE)
+        trust.remember(run / TASK_FOLDER)
     if teacher := getattr(setup.algo, "teacher", None):
         (run / "teacher" / checkpoints.FOLDER).mkdir(parents=True)
         for file in (teacher / CONFIG_FILE, checkpoints.newest(teacher)):
@@ -107,7 +135,7 @@ def create_run(run: Path, setup: Setup, task_files: list[Path]) -> Setup:
 
 def copy_simulation(run: Path, folder: Path) -> None:
     """What `read_setup` needs of a run, to build its worlds."""
-    for name in ("model", "task"):
+    for name in ("model", TASK_FOLDER):
         if (run / name).is_dir():
             shutil.copytree(run / name, folder / name)
     shutil.copyfile(run / CONFIG_FILE, folder / CONFIG_FILE)
@@ -149,36 +177,50 @@ def write_config(run: Path, setup: Setup) -> None:
     write_atomically(run / CONFIG_FILE, to_yaml({"format": FORMAT} | content))
 
 
+def require_begun(run: Path) -> None:
+    if never_began(run):
+        raise SimrealError(f"The run {run} has not begun. If it was stopped, repeat the command that started it.")
+
+
 def read_config(run: Path) -> dict[str, Any]:
     path = run / CONFIG_FILE
     if not path.is_file():
+        require_begun(run)
         cause = f"has no {CONFIG_FILE}" if run.is_dir() else "is not a folder" if run.exists() else "does not exist"
         raise SimrealError(f"The run {run} {cause}. Name a folder that `simreal train` wrote.")
     content = read_yaml(path)
     check_format(path, content, FORMAT)
     for key in ("task", "algo", "randomization", "twin"):
-        if key not in content or (key in ("task", "algo") and "name" not in (content[key] or ())):
+        part = content.get(key, "missing")
+        is_named = isinstance(part, dict) and isinstance(part.get("name"), str)
+        if not (is_named if key in ("task", "algo") else isinstance(part, dict) or (key, part) == ("twin", None)):
             raise SimrealError(f"{path} is cut off or damaged at '{key}'. Restore it from a copy.")
     return content
+
+
+def own_code(run: Path) -> str | None:
+    """The user's class that `read_setup` would import."""
+    path = run / TASK_FOLDER / TASK_FILE
+    reference = str(read_yaml(path).get("class")) if path.exists() else ""
+    return reference if ":" in reference else None
 
 
 def read_setup(run: Path) -> Setup:
     content = read_config(run)
     task, algo, rows, twin, _ = (content.pop(key) for key in ("task", "algo", "randomization", "twin", "format"))
     task_name, algo_name = task["name"], algo["name"]
-    own_task = run / "task" / TASK_FILE
-    if own_task.exists():
-        reference = str(read_yaml(own_task).get("class"))
-        if ":" in reference:
-            log.info("Importing the task code that %s names: %s", own_task, reference)
+    own_task = run / TASK_FOLDER / TASK_FILE
+    if reference := own_code(run):  # a Python caller sees only warnings
+        say = log.info if trust.is_remembered(own_task.parent) else log.warning
+        say("Importing the task code that %s names: %s", own_task, reference)
     if ":" in str(task.get("id")):
-        log.info("Importing the Gymnasium environment that the run names: %s", task["id"])
+        log.warning("Importing the Gymnasium environment that the run names: %s", task["id"])
     definition = TaskDefinition.read(task_name, own_task if own_task.exists() else presets.shipped("task", task_name))
     return Setup(
         definition,
         parse(
             definition.cls.Config,
-            task | {key: run / task[key] for key in ("model", "residual") if task.get(key)},
+            task | {key: run / str(task[key]) for key in ("model", "residual") if task.get(key)},
             "task",
         ),
         parse_table(rows),
@@ -188,7 +230,7 @@ def read_setup(run: Path) -> Setup:
             algo | {key: run / copy for key, copy in _COPIES.items() if algo.get(key)},
             "algo",
         ),
-        resolve_sampler(content.pop("sampler", None)),
+        resolve_sampler(parse(RootModel[dict[str, Any] | None], content.pop("sampler", None), "sampler").root),
         parse(TrainingConfig, content),
     )
 

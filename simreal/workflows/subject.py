@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from simreal import trust
 from simreal.errors import SimrealError
 from simreal.interface.actor import Actor
 from simreal.randomization.table import Entry, Table, dump_table, parse_table, resolve_table
@@ -22,7 +23,7 @@ from simreal.tasks.base import TaskConfig
 from simreal.tasks.environment import TaskEnvironment
 from simreal.training.checkpoints import load_checkpoint
 from simreal.workflows.policies import Particle, load_one_policy, tuned_ranges
-from simreal.workflows.run_folder import CONFIG_FILE, read_setup
+from simreal.workflows.run_folder import CONFIG_FILE, TASK_FOLDER, own_code, read_setup
 from simreal.workflows.setup import Setup
 
 
@@ -80,11 +81,11 @@ class Subject:
         return Study(bench, layout, *settings), required
 
 
-def open_subject(run: Path | None, bundle: Path | None, particle: Particle) -> Subject:
+def open_subject(run: Path | None, bundle: Path | None, particle: Particle, trust_code: bool = False) -> Subject:
     if run and not bundle:
         return _of_run(run, particle)
     if bundle and not run:
-        return _of_bundle(bundle)
+        return _of_bundle(bundle, trust_code)
     raise SimrealError("Name one thing to sweep: run=RUN or bundle=DIR.")
 
 
@@ -98,12 +99,21 @@ def _of_run(run: Path, particle: Particle) -> Subject:
     return Subject(run, setup, tuned_ranges(checkpoint), lambda _: policy, identity)
 
 
-def _of_bundle(bundle: Path) -> Subject:
+def _of_bundle(bundle: Path, trust_code: bool) -> Subject:
     from simreal.sweeps.graph_policy import GraphPolicy  # onnx is slow to import
 
     manifest = Controller.load(bundle).manifest
     if not (bundle / SIMULATION_FOLDER / CONFIG_FILE).is_file():
         raise SimrealError(f"{bundle} lacks its {SIMULATION_FOLDER}/ folder. Export it again, or sweep its run.")
+    code = bundle / SIMULATION_FOLDER / TASK_FOLDER
+    if reference := own_code(bundle / SIMULATION_FOLDER):
+        if trust_code:
+            trust.remember(code)
+        elif not trust.is_remembered(code):
+            raise SimrealError(
+                f"A sweep of {bundle} would run the task code {reference}, which was not exported here.\n"
+                f"Read {code}, then sweep with trust_code=true."
+            )
     setup, graph = _with_physics(read_setup(bundle / SIMULATION_FOLDER)), read_verified(bundle, manifest, POLICY_FILE)
     identity = {"kind": "bundle", "version": manifest["sha256"][POLICY_FILE], "particle": None}
     ranges = manifest.get("tuned_ranges", {})

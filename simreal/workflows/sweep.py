@@ -11,9 +11,10 @@ from pydantic import Field
 
 from simreal.errors import SimrealError
 from simreal.evaluation.episodes import EVALUATION_SEED
+from simreal.outputs import all_at_once, check_out, output_folder
 from simreal.reports.page import REPORT_FILE
 from simreal.settings import Choice, Seed, checked
-from simreal.storage import as_path, output_folder, refuse_taken, write_json
+from simreal.storage import as_path, write_json
 from simreal.sweeps import records
 from simreal.sweeps.findings import Method, Plan, investigate
 from simreal.sweeps.report import write_sweep_report
@@ -39,6 +40,7 @@ def sweep(
     success_return: float | None = None,
     randomization: Choice | None = None,
     particle: Particle = "best",
+    trust_code: bool = False,
     seed: Seed = EVALUATION_SEED,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
@@ -57,6 +59,7 @@ def sweep(
     success_return: count an episode with this return as a success. By default, the task judges.
     randomization: the table of parameters. By default, the one trained with.
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
+    trust_code: run the task code in a bundle that was not exported here. Read it first.
     seed: the seed of the episodes.
     out: the report's folder. By default, a fresh one under runs/.
     """
@@ -64,9 +67,9 @@ def sweep(
         raise SimrealError(
             f"samples={samples} is not a power of two, as Sobol points need. Use {1 << samples.bit_length()}."
         )
-    refuse_taken(as_path(out), "a sweep", (records.CSV_FILE, records.JSON_FILE, REPORT_FILE))
+    check_out(as_path(out), "a sweep", (records.CSV_FILE, records.JSON_FILE, REPORT_FILE))
     varied, required = read_spans("vary", vary), read_spans("require", require)
-    subject = open_subject(as_path(run), as_path(bundle), particle)
+    subject = open_subject(as_path(run), as_path(bundle), particle, trust_code)
     conditions = Conditions(
         # What is required is swept, and alone it is swept no further than that.
         vary=varied | {name: span for name, span in required.items() if name not in varied},
@@ -99,7 +102,8 @@ def sweep(
         "conditions": conditions.model_dump(mode="json"),
         "cells": [records.as_record(cell) for cell in study.cells],
     }
-    records.write_cells(folder, findings)
-    write_json(folder / records.JSON_FILE, {"format": records.FORMAT} | result | stored)
-    write_sweep_report(folder, findings, {"task": subject.setup.task.name, "source": subject.path, "replay": replay})
+    with all_at_once(folder, last=records.JSON_FILE) as draft:
+        records.write_cells(draft, findings)
+        write_json(draft / records.JSON_FILE, {"format": records.FORMAT} | result | stored)
+        write_sweep_report(draft, findings, {"task": subject.setup.task.name, "source": subject.path, "replay": replay})
     return result | {"out": folder}

@@ -11,12 +11,13 @@ from simreal import ranks
 from simreal.devices import find_device
 from simreal.errors import SimrealError, Stopped
 from simreal.experience.collector import Collector
+from simreal.outputs import check_out, output_folder
 from simreal.settings import Choice, checked, parse, split_choice
 from simreal.signals import deferred_stop
-from simreal.storage import as_path, output_folder, refuse_taken
+from simreal.storage import as_path
 from simreal.threads import torch_threads
 from simreal.training import checkpoints
-from simreal.training.curves import plot_curves
+from simreal.training.curves import CURVES_FILE, plot_curves
 from simreal.training.loop import Budget, Trainer
 from simreal.training.progress import live_progress
 from simreal.workflows import run_folder
@@ -112,7 +113,7 @@ def plan(task: Choice | None = None, init: str | None = None, **arguments: Any) 
 
 def _bound_gap(run: Path, quiet: bool) -> Path:
     def train_to_the_end(folder: Path, setup: Setup) -> None:
-        if (folder / checkpoints.FOLDER).exists():
+        if checkpoints.exist(folder):
             own = run_folder.read_setup(folder)
             _resume(folder, replace(own, sampler=setup.sampler, training=setup.training), quiet, expected_done=True)
         else:
@@ -125,7 +126,10 @@ def _bound_gap(run: Path, quiet: bool) -> Path:
 
 
 def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
-    refuse_taken(out, "a run", run_folder.CONTENTS)
+    if ranks.rank() == 0:
+        if out is not None:
+            run_folder.clear_if_never_began(out)
+        check_out(out, "a run", run_folder.CONTENTS)
     find_device(setup.training.device)
     rehearse(setup)
     task_files = run_folder.files_of_task(setup.definition)
@@ -134,7 +138,7 @@ def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
     with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
         with ExitStack() as until_saved:
             if ranks.rank() == 0:
-                refuse_taken(run, "a run", run_folder.CONTENTS)
+                check_out(run, "a run", run_folder.CONTENTS)
                 until_saved.enter_context(run_folder.removed_on_failure(run))
                 setup = run_folder.create_run(run, setup, task_files)
             ranks.everyones("The folder is ready.")
@@ -148,11 +152,14 @@ def _start(setup: Setup, out: Path | None, quiet: bool) -> Path:
 
 def _resume(run: Path, setup: Setup, quiet: bool, expected_done: bool = False) -> Path:
     with deferred_stop() as signals, run_folder.exclusive(run), torch_threads(setup.training.threads):
+        run_folder.require_begun(run)
         checkpoint = checkpoints.load_checkpoint(run)
         steps, seconds = checkpoint["steps"], checkpoint["seconds"]
         if _budget(setup).share_used(steps, seconds) >= 1:
             if not expected_done:
                 log.info("%s has used its budget, with %d steps. To go on, give more steps= or minutes=.", run, steps)
+            if not (run / CURVES_FILE).exists():  # it was killed as it ended
+                _plot(run, setup)
             return run
         _check_ranks(run, len(checkpoints.saved_ranks(checkpoint)))
         trainer = _trainer(run, setup)
@@ -193,17 +200,20 @@ def _trainer(run: Path, setup: Setup) -> Trainer:
 
 
 def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> None:
-    config, title = setup.training, f"{setup.task.name}, {setup.algo.name}, seed {setup.training.seed}"
-    log.info("Training %s%s, in %s", title, f", on {ranks.count()} ranks" * (ranks.count() > 1), trainer.run)
-
-    def plot() -> None:
-        if ranks.rank() == 0:
-            plot_curves(trainer.run, title)
-
+    log.info("Training %s%s, in %s", _title(setup), f", on {ranks.count()} ranks" * (ranks.count() > 1), trainer.run)
     try:
         with closing(trainer.collector.environment), live_progress(quiet) as report:
-            trainer.train(_budget(setup), config.checkpoint_seconds, report, signals)
+            trainer.train(_budget(setup), setup.training.checkpoint_seconds, report, signals)
     except (Stopped, SimrealError):
-        plot()
+        _plot(trainer.run, setup)
         raise
-    plot()
+    _plot(trainer.run, setup)
+
+
+def _title(setup: Setup) -> str:
+    return f"{setup.task.name}, {setup.algo.name}, seed {setup.training.seed}"
+
+
+def _plot(run: Path, setup: Setup) -> None:
+    if ranks.rank() == 0:
+        plot_curves(run, _title(setup))

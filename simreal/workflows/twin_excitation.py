@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from simreal.errors import SimrealError
+from simreal.outputs import check_out, output_folder
 from simreal.runtime.excitation import NEEDS_A_STAND, Envelope, Excitation
 from simreal.runtime.log import FORMAT, LOG_FILE, RESULT_FILE, LogWriter
 from simreal.runtime.loop import Readings, run_controller
 from simreal.settings import Choice, merge, parse
 from simreal.sim.actuators import describe_outputs, driven_joints
 from simreal.sim.model import is_floating, load_spec, on_a_stand, silence_warnings
-from simreal.storage import output_folder, refuse_taken, write_json
+from simreal.storage import write_json
 from simreal.tasks.base import TaskConfig
 from simreal.twins.config import Goal, TwinConfig
 from simreal.twins.twin import Twin
@@ -31,7 +32,7 @@ def excite_twin(
     stand: bool,
     out: Path | None,
 ) -> dict[str, Any]:
-    refuse_taken(out, "a deployment", (LOG_FILE, RESULT_FILE))
+    check_out(out, "a deployment", (LOG_FILE, RESULT_FILE))
     setup = resolve(task)
     if setup.twin is None or not isinstance(setup.task, TaskConfig):
         raise SimrealError(f"The task {setup.task.name} has no `twin` section, and so no twin to excite.")

@@ -9,11 +9,12 @@ import numpy as np
 
 from simreal.errors import SimrealError
 from simreal.evaluation.video import check_video_path, write_video
+from simreal.outputs import check_out, output_folder
 from simreal.runtime.controller import Controller
 from simreal.runtime.log import FORMAT, LOG_FILE, RESULT_FILE
 from simreal.settings import merge, parse
 from simreal.sim.model import load_spec, silence_warnings
-from simreal.storage import output_folder, refuse_taken, write_json
+from simreal.storage import write_json
 from simreal.twins.config import TwinConfig
 from simreal.twins.plot import PLOT_FILE, plot_episodes
 from simreal.twins.scoring import score
@@ -33,7 +34,7 @@ def try_on_twins(
     video: Path | None,
     folder: Path | None,
 ) -> dict[str, Any]:
-    refuse_taken(folder, "a deployment", (LOG_FILE, RESULT_FILE, PLOT_FILE))
+    check_out(folder, "a deployment", (LOG_FILE, RESULT_FILE, PLOT_FILE))
     controller = Controller.load(bundle)
     stored = controller.manifest.get("twin")
     if not stored:
