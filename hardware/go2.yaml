@@ -5,7 +5,7 @@ accepts: position
 stop: damp
 imu: {order: wxyz}
 guard: {max_temperature: 75, voltage: [22, 34]}
-every_joint: {max_speed: 30, max_effort: 23.7, zero_tolerance: 0.3}
+every_joint: {max_speed: 30, max_effort: 23.7, zero_tolerance: 1.0}  # its zeros are the factory's, and lying hips splay by 0.5
 joints:
   # The reference pose: lying on its belly, with the legs folded and the feet under the hips.
   FR_hip_joint: {id: 0, range: [-0.863, 0.863], positive: swings the foot to the left}

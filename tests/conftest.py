@@ -14,7 +14,8 @@ import simreal
 from simreal.cli.main import run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000)
+settings.load_profile("seeded")  # or: pytest --hypothesis-profile thorough
 
 # Two costs that no test is about: torch lists its operators anew for each export, and the collector walks all of torch.
 ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))

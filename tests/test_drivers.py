@@ -1,6 +1,7 @@
 """Drivers and emulators against the manuals' packets and the makers' SDKs, so that they cannot share a mistake."""
 
 import ctypes
+import errno
 import json
 import os
 import struct
@@ -11,6 +12,7 @@ import tty
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import can
 import dynamixel_sdk
 import numpy as np
 import pytest
@@ -26,6 +28,8 @@ from simreal.presets import import_class, model_path
 from simreal.runtime.drivers import can_mit, feetech, serial_link
 from simreal.runtime.drivers import unitree_messages as unitree
 from simreal.runtime.drivers.base import WrappingClock
+from simreal.runtime.preflight import check_robot
+from simreal.runtime.robot import WiredRobot
 from simreal.runtime.wiring import load_wiring, shipped_wirings
 from simreal.sim.model import load_spec
 from simreal.twins.emulators.plant import Plant
@@ -114,7 +118,7 @@ def test_lerobot_s_calibration_moves_the_zero_and_its_offset_is_not_applied_twic
     with served("so101", calibration="arm.json") as (device, wiring):
         with opened(wiring) as driver:
             assert driver.read().position[0] == 0 and device.tables[0].get(56, "H") == 1900
-            driver.enable(command(position=3, kp=8.87))
+            driver.write(command(position=3, kp=8.87))
             assert device.tables[0].get(42, "H") == 3100
             confirmed = wiring.checksum(driver)
         entries["elbow_flex"]["homing_offset"] = 5
@@ -197,6 +201,66 @@ def test_a_damiao_motor_with_other_ranges_is_refused():
         wrong = wiring.changed({"driver": {"ranges": {"torque": 10}}})
         with pytest.raises(SimrealError, match="torque range is 12"), opened(wrong):
             pass
+
+
+def test_a_damiao_motor_must_be_in_mit_mode_and_on_to_confirm_a_stop():
+    with served("pendulum_can", maker="damiao", watchdog=5) as (device, wiring):
+        with opened(wiring) as driver:
+            damping = command(kd=1, joints=1)
+            assert driver.stop(damping) == ["pendulum"]
+            driver.enable(damping)
+            assert driver.stop(damping) == []
+        device.control_mode = 3
+        with pytest.raises(SimrealError, match="control mode 3"), opened(wiring):
+            pass
+
+
+def test_a_full_can_queue_is_waited_for(monkeypatch):
+    with served("pendulum_can") as (_, wiring), opened(wiring) as driver:
+        send, full = driver.bus.send, [can.CanOperationError("full", errno.ENOBUFS)] * 3
+
+        def send_when_there_is_room(*arguments):
+            if full:
+                raise full.pop()
+            send(*arguments)
+
+        monkeypatch.setattr(driver.bus, "send", send_when_there_is_room)
+        assert driver.read().temperature.tolist() == [32] and not full
+
+
+@pytest.mark.parametrize(
+    ("name", "register", "message"),
+    [("so101", (18, "B", 0x1C), "whole turns"), ("dynamixel_arm", (20, "i", -2000), "homing offset -2000")],
+)
+def test_a_servo_whose_readings_and_goals_would_differ_is_refused(name, register, message):
+    with served(name) as (device, wiring):
+        device.tables[1].put(*register)
+        with pytest.raises(SimrealError, match=message), opened(wiring):
+            pass
+
+
+@pytest.mark.parametrize(("name", "limit", "torque"), [("so101", (9, "H"), 40), ("dynamixel_arm", (52, "I"), 64)])
+def test_a_servo_outside_its_own_limits_is_a_fault_and_a_limp_one_confirms_no_hold(name, limit, torque):
+    with served(name) as (device, wiring):
+        device.tables[0].put(*limit, 2200)
+        with opened(wiring) as driver:
+            assert driver.read().faults == ["shoulder_pan is at tick 2048, outside the servo's 2200 to 4095"]
+            driver.enable(holding := command(kp=8.87))
+            assert driver.stop(holding) == []
+            device.store = lambda *_: 0
+            device.tables[2][torque] = 0
+            assert driver.stop(holding) == ["elbow_flex"]
+
+
+@pytest.mark.parametrize(("name", "offset"), [("so101", (31, "H")), ("dynamixel_arm", (20, "i"))])
+def test_zeros_that_were_rewritten_in_the_servos_need_a_new_calibration(name, offset):
+    with served(name) as (device, wiring):
+        with opened(wiring) as driver:
+            robot = WiredRobot(wiring.changed({"stored_zeros": driver.stored_zeros}), 1)
+        device.tables[3].put(*offset, 300)
+        with closing(robot.driver), pytest.raises(SimrealError, match="zeros stored in the robot"):
+            robot.driver.open()
+            check_robot({}, robot, None)
 
 
 def test_the_link_s_c_side_serves_the_driver_and_stops_by_itself():

@@ -25,6 +25,8 @@ def read_bag(path: Path) -> Sheet:
     try:
         with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as reader:
             wanted = [each for each in reader.connections if each.msgtype in (_JOINTS, _IMU, *_NUMBERS)]
+            first_imu = next((each.topic for each in wanted if each.msgtype == _IMU), None)
+            wanted = [each for each in wanted if each.msgtype != _IMU or each.topic == first_imu]
             if not 0 < (count := sum(each.msgcount for each in wanted)) <= MAX_ROWS:
                 raise SimrealError(
                     f"{path} has {count:,} messages of JointState or numbers. It needs 1 to {MAX_ROWS:,}."

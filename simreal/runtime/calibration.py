@@ -46,7 +46,7 @@ def calibrate_wiring(robot: WiredRobot, ask: Callable[[str], Any]) -> Wiring:
             raise SimrealError(f"Switching torque off was {outcome}. Check the bus.")
     else:
         ask("Support the robot, and switch its torque off by its own means: this driver cannot.")
-    changes: dict[str, Any] = {"joints": _find_joints(robot, pose)}
+    changes: dict[str, Any] = {"joints": _find_joints(robot, pose), "stored_zeros": robot.driver.stored_zeros}
     if robot.wiring.imu:
         changes["imu"] = _find_imu(robot.wiring, pose)
     return robot.wiring.changed(changes)

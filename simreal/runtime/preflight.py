@@ -61,6 +61,8 @@ def _check_servos(manifest: dict[str, Any], robot: WiredRobot) -> None:
 
 def check_robot(manifest: dict[str, Any], robot: WiredRobot, guard: Guard) -> State:
     """Reads it a few times, and returns its last state."""
+    if robot.wiring.stored_zeros not in (None, robot.driver.stored_zeros):
+        raise SimrealError("The zeros stored in the robot have changed since its calibration. Run `simreal calibrate`.")
     seconds = []
     try:
         for _ in range(_TRIAL_READS):

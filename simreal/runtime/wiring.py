@@ -92,6 +92,8 @@ class Wiring(Settings):
     imu: Imu | None = None
     guard: Limits = Limits()
     emulated: bool = False
+    stored_zeros: list[int] | None = None
+    """The device's, as `calibrate` found them."""
     confirmed: str | None = None
     """What `checksum` was when `calibrate` finished."""
 

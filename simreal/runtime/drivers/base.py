@@ -63,6 +63,9 @@ class Driver(ABC):
     watchdog: float | None = None
     """After this many seconds with no command, the device stops by itself."""
 
+    stored_zeros: list[int] | None = None
+    """Set by `open`: what the device itself adds to its readings. If that changes, calibration is due again."""
+
     def __init__(self, config: Any, ids: Mapping[str, Any], driven: list[str], kind: str) -> None:
         """`ids` has each joint's id on the bus. `kind` is the one of `accepts` that commands will be."""
         self.config, self.kind = config, kind

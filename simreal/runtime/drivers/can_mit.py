@@ -1,5 +1,6 @@
 """CAN motors in MIT mode, through python-can: CubeMars' AK series and Damiao's DM series."""
 
+import errno
 import struct
 import time
 from collections.abc import Callable
@@ -20,6 +21,8 @@ MOST_KP, MOST_KD = 500.0, 5.0
 # Damiao's registers are reached through one id.
 _SERVICE_ID, _QUERY, _READ, _WRITE = 0x7FF, 0xCC, 0x33, 0x55
 _TIMEOUT_REGISTER, _TIMEOUT_UNIT, _RANGE_REGISTERS = 9, 50e-6, {"position": 21, "velocity": 22, "torque": 23}
+_MODE_REGISTER, _MIT_MODE = 10, 1
+_COLDEST = -40  # °C, which a CubeMars motor sends as 0
 _DAMIAO_ERRORS = {8: "overvoltage", 9: "undervoltage", 10: "overcurrent", 11: "driver overheated"}
 _DAMIAO_ERRORS |= {12: "rotor overheated", 14: "overloaded"}
 _OFF, _ON, _TIMED_OUT = 0, 1, 13  # the last is only off, once the deployment that it ended is over
@@ -101,9 +104,14 @@ class CanMit(Driver):
                 stored, declared = struct.unpack("<f", value)[0], getattr(ranges, quantity)
                 if not abs(stored - declared) <= 1e-3 * declared:
                     raise SimrealError(f"{name}'s {quantity} range is {stored:g}, and driver.ranges says {declared:g}.")
+        for name, value in zip(
+            self.joints, self._service(_READ, _MODE_REGISTER) if self.is_damiao else (), strict=False
+        ):
+            if (mode := int.from_bytes(value, "little")) != _MIT_MODE:  # it would answer all the same
+                raise SimrealError(f"{name} is in control mode {mode}. Set it to MIT, with the maker's tool.")
 
     def read(self) -> State:
-        replies = self._complete(self._exchange({at: self._poll(at) for at in self.ids}))
+        replies = self._poll_all()
         position, velocity, load = np.transpose(list(map(decode, self.ranges, replies)))
         state = State(position, velocity, load)
         for name, reply in zip(self.joints, replies, strict=True):
@@ -114,7 +122,12 @@ class CanMit(Driver):
         if self.is_damiao:
             state.temperature = np.array([max(reply[6:]) for reply in replies])
             state.enabled = np.array([reply[0] >> 4 == _ON for reply in replies])
+        elif all(len(reply) == 8 for reply in replies):
+            state.temperature = np.array([reply[6] + _COLDEST for reply in replies])
         return state
+
+    def _poll_all(self) -> list[bytes]:
+        return self._complete(self._exchange({at: self._poll(at) for at in self.ids}))
 
     def _poll(self, at: int) -> tuple[int, bytes]:
         if at in self.in_force:
@@ -138,8 +151,10 @@ class CanMit(Driver):
     def enable(self, command: Command) -> None:
         if self.watchdog:
             self._service(_WRITE, _TIMEOUT_REGISTER, round(self.watchdog / _TIMEOUT_UNIT))
-            self._complete(self._command(dict.fromkeys(self._frames(command), CLEAR_ERRORS)))
-        self.write(command)  # a motor wakes under the last command that it heard
+            # Only those that need it: clearing also drops the torque of a motor that is holding.
+            lapsed = [at for at, reply in zip(self.ids, self._poll_all(), strict=True) if reply[0] >> 4 == _TIMED_OUT]
+            self._complete(self._command(dict.fromkeys(lapsed, CLEAR_ERRORS)))
+        self.write(command)  # a motor may wake under the last command that it heard
         self._complete(self._command(dict.fromkeys(self.in_force, ENABLE)))
         self.write(command)
 
@@ -153,7 +168,7 @@ class CanMit(Driver):
         failed = [
             at
             for at, reply in replies.items()
-            if not reply or (self.is_damiao and not command and reply[0] >> 4 == _ON)
+            if not reply or (self.is_damiao and (reply[0] >> 4 == _ON) != bool(command))
         ]
         if self.watchdog and command and not failed:
             self._service(_WRITE, _TIMEOUT_REGISTER, 0)
@@ -183,7 +198,7 @@ class CanMit(Driver):
             while self._receive(0) is not None and time.monotonic() < deadline:
                 pass  # late replies
             for address, data in frames.values():
-                self.bus.send(can.Message(arbitration_id=address, data=data, is_extended_id=False), self.config.timeout)
+                self._send(can.Message(arbitration_id=address, data=data, is_extended_id=False))
             deadline = time.monotonic() + self.config.timeout
             while None in replies.values():
                 remaining = deadline - time.monotonic()
@@ -192,6 +207,17 @@ class CanMit(Driver):
                 elif remaining <= 0:
                     break
         return replies
+
+    def _send(self, message: can.Message) -> None:
+        """SocketCAN queues about ten frames, and refuses more without waiting."""
+        deadline = time.monotonic() + self.config.timeout
+        while True:
+            try:
+                return self.bus.send(message, self.config.timeout)
+            except can.CanOperationError as error:
+                if error.error_code != errno.ENOBUFS or time.monotonic() > deadline:
+                    raise
+            time.sleep(NAP)
 
     def _receive(self, seconds: float) -> bytes | None:
         try:

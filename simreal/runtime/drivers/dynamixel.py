@@ -13,12 +13,14 @@ from simreal.runtime.drivers.serial_port import SerialConfig, SerialPort
 from simreal.runtime.drivers.servo_bus import TICK, Register, Reply, ServoBus, column
 
 MODEL, MODE, HIGHEST, LOWEST = Register(0, 2), Register(11), Register(48, 4), Register(52, 4)
+DRIVE_MODE, HOMING_OFFSET = Register(10), Register(20, 4, True)
 CURRENT_LIMIT, TORQUE, HARDWARE_ERROR = Register(38, 2), Register(64), Register(70)
 D_GAIN, I_GAIN, P_GAIN, WATCHDOG = Register(80, 2), Register(82, 2), Register(84, 2), Register(98, 1, True)
 GOAL_CURRENT, GOAL = Register(102, 2, True), Register(116, 4, True)
 PROFILE_ACCELERATION, PROFILE_VELOCITY, CLOCK = Register(108, 4), Register(112, 4), Register(120, 2)
 CURRENT, VELOCITY, POSITION = Register(126, 2, True), Register(128, 4, True), Register(132, 4, True)
 VOLTAGE, TEMPERATURE = Register(144, 2), Register(146)
+_MOST_HOMING_OFFSET = 1024  # a larger one counts in other modes, and is ignored under position control
 _MODES = {"position": 3, "torque": 0}
 _ALERT, _WATCHDOG_UNIT, _SPEED_UNIT = 0x80, 0.02, 0.229 * 2 * math.pi / 60
 _ERRORS = {0: "wrong voltage", 2: "overheated", 3: "encoder error", 4: "electrical fault", 5: "overloaded"}
@@ -82,10 +84,18 @@ class Dynamixel(ServoBus):
                 raise SimrealError(f"{name} is a servo of model {each.of(MODEL)}, which driver.models does not list.")
             if driven and each.of(TORQUE) and each.of(MODE) != _MODES[self.kind]:
                 raise SimrealError(f"{name} has torque on, in mode {each.of(MODE)}. Support the robot, and restart it.")
+            if driven and self.kind == "position" and abs(each.of(HOMING_OFFSET)) > _MOST_HOMING_OFFSET:
+                raise SimrealError(
+                    f"{name} has the homing offset {each.of(HOMING_OFFSET)}, which it would drop as torque came on. "
+                    "Set its register 20 to 0, and calibrate."
+                )
+        self.limits = column(self.settings, LOWEST), column(self.settings, HIGHEST)
+        is_reversed = column(self.settings, DRIVE_MODE) & 1
+        self.stored_zeros = np.append(column(self.settings, HOMING_OFFSET), is_reversed).tolist()
 
     def read(self) -> State:
         replies = self.read_all(WATCHDOG.address, TEMPERATURE.address - WATCHDOG.address + 1)
-        faults = []
+        faults = self.outside_limits(column(replies, POSITION), *self.limits) if self.kind == "position" else []
         if any(each.error & _ALERT for each in replies):
             for name, each in zip(self.joints, self.read_all(*HARDWARE_ERROR[:2]), strict=True):
                 faults += named_bits(name, each.of(HARDWARE_ERROR), _ERRORS)
@@ -111,8 +121,7 @@ class Dynamixel(ServoBus):
         if self.kind == "torque":
             most = column(self.settings, CURRENT_LIMIT)
             return GOAL_CURRENT, np.rint(command.effort / self.unit).clip(-most, most).astype(int)
-        limits = column(self.settings, LOWEST), column(self.settings, HIGHEST)
-        return GOAL, np.rint(command.position / TICK + 2048).clip(*limits).astype(int)
+        return GOAL, np.rint(command.position / TICK + 2048).clip(*self.limits).astype(int)
 
     def enable(self, command: Command) -> None:
         if self.unconfirmed(MODE, _MODES[self.kind]):  # first, since it resets the gains
@@ -133,7 +142,7 @@ class Dynamixel(ServoBus):
             return self.release(TORQUE)
         self.set(WATCHDOG, 0)  # one that has run out would refuse the goal
         self.write(command)
-        return self.unconfirmed(*self._goal(command))
+        return self.unconfirmed_hold(*self._goal(command), TORQUE)
 
     def _sync_write(self, register: Register, ids_and_data: bytes) -> None:
         # A new port each time, because a transfer that fails leaves the old one marked as busy.

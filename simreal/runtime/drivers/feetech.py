@@ -1,6 +1,7 @@
 """Feetech STS servos, as in the SO-101. Not by the maker's SDK, whose import name LeRobot's copy also claims."""
 
 import json
+import logging
 import time
 from itertools import cycle
 from pathlib import Path
@@ -22,8 +23,11 @@ HOMING_OFFSET, MODE, TORQUE, ACCELERATION = Register(31, 2), Register(33), Regis
 GOAL, GOAL_TIME, GOAL_SPEED = Register(42, 2), Register(44, 2), Register(46, 2)
 POSITION, SPEED, LOAD = Register(56, 2), Register(58, 2), Register(60, 2)
 VOLTAGE, TEMPERATURE, STATUS = Register(62), Register(63), Register(65)
+PHASE, _MULTI_TURN, _USUAL_SPEEDS = Register(18), 0x10, 0x0C
 _TORQUE_READ_EVERY = 0.0175  # seconds. Reaching back to that register doubles a read's time on the wire
 _ERRORS = {0: "wrong voltage", 1: "angle sensor error", 2: "overheated", 3: "overcurrent", 5: "overloaded"}
+
+log = logging.getLogger(__name__)
 
 
 class FeetechConfig(SerialConfig):
@@ -88,7 +92,16 @@ class Feetech(ServoBus):
                 raise SimrealError(f"{name} is a servo of model {each.of(MODEL)}, which driver.models does not list.")
             if each.of(MODE) != 0:
                 raise SimrealError(f"{name} is in mode {each.of(MODE)}. Set its register 33 to 0, for position.")
+            if each.of(PHASE) & _MULTI_TURN:
+                raise SimrealError(
+                    f"{name} counts whole turns, which its goals do not. Clear bit 4 of its register 18."
+                )
+            if each.of(PHASE) & _USUAL_SPEEDS != _USUAL_SPEEDS:
+                log.warning(
+                    "%s lacks bit 2 or 3 of register 18. Its speed may read 50 times too low, or be zero.", name
+                )
         offsets = _sign_and_magnitude(column(settings, HOMING_OFFSET), 11)
+        self.stored_zeros = offsets.tolist()
         for name, stored, known in zip(self.joints, offsets, self.calibration, strict=False):
             if stored != known.homing_offset:  # the servo applies it, so it is only compared here
                 raise SimrealError(
@@ -105,14 +118,16 @@ class Feetech(ServoBus):
         replies = self.read_all(first.address, next(self.ends) - first.address)
         self.torque_read_at = now if first is TORQUE else self.torque_read_at
         errors = zip(self.joints, [each.error | each.of(STATUS) for each in replies], strict=True)
+        faults = [fault for name, bits in errors for fault in named_bits(name, bits, _ERRORS)]
+        ticks = _sign_and_magnitude(column(replies, POSITION), 15)
         return State(
-            position=(_sign_and_magnitude(column(replies, POSITION), 15) - self.centre) * TICK,
+            position=(ticks - self.centre) * TICK,
             velocity=_sign_and_magnitude(column(replies, SPEED), 15) * TICK,
             load=_sign_and_magnitude(column(replies, LOAD), 10) / 1000,
             temperature=column(replies, TEMPERATURE),
             voltage=column(replies, VOLTAGE) / 10,
             enabled=column(replies, TORQUE) == 1 if first is TORQUE else None,
-            faults=[fault for name, bits in errors for fault in named_bits(name, bits, _ERRORS)],
+            faults=faults + self.outside_limits(ticks, *self.limits),
         )
 
     def _p(self, kp: np.ndarray) -> np.ndarray:
@@ -139,7 +154,7 @@ class Feetech(ServoBus):
         if command is None:
             return self.release(TORQUE)
         self.write(command)
-        return self.unconfirmed(GOAL, self._goal(command))
+        return self.unconfirmed_hold(GOAL, self._goal(command), TORQUE)
 
     def _sync_write(self, register: Register, ids_and_data: bytes) -> None:
         self.port.send(encode(BROADCAST, SYNC_WRITE, bytes([register.address, register.size]) + ids_and_data))

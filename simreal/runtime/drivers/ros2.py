@@ -80,6 +80,10 @@ class Ros2(Driver):
         except Exception as error:
             raise SimrealError(f"ROS refused the wiring's settings: {one_line(error)}.") from None
         self.orders = {part: self._order_of(name) for part, name in self.controllers.items()}
+        wanted = next(iter(self.controllers))
+        for value in self._parameter(config.controller, "interface_name"):
+            if value.string_value in {"position", "velocity", "effort"} - {wanted}:
+                raise SimrealError(f"{config.controller} commands {value.string_value}. Name one for {wanted}.")
         for topic in topics:
             self._wait_for(partial(self.newest.__contains__, topic), f"a message on {topic}")
         for part, publisher in self.publishers.items():
@@ -99,20 +103,24 @@ class Ros2(Driver):
                 raise SimrealError(f"Waited in vain for {what}. Check the name, and ROS_DOMAIN_ID.")
             self.ros.executor.spin_once(0.01)
 
-    def _order_of(self, controller: str) -> list[int]:
-        """Its commands are bare arrays, so only the controller itself can say which joint comes where."""
+    def _parameter(self, controller: str, name: str) -> list[Any]:
+        """One at a time, since a name that it lacks spoils the whole answer."""
         client = self.ros.node.create_client(GetParameters, f"{controller}/get_parameters")
         self._wait_for(client.service_is_ready, f"the controller {controller}")
         answers: list[Any] = []
 
         def ask() -> bool:  # again and again: a reply is lost if the other side has not yet discovered this one
-            answers.append(client.call_async(GetParameters.Request(names=["joints"])))
+            answers.append(client.call_async(GetParameters.Request(names=[name])))
             self.ros.executor.spin_until_future_complete(answers[-1], 0.3)
             return answers[-1].done()
 
-        self._wait_for(ask, f"the joints of {controller}")
-        listed = [name for value in answers[-1].result().values for name in value.string_array_value]
+        self._wait_for(ask, f"the {name} of {controller}")
         self.ros.node.destroy_client(client)
+        return list(answers[-1].result().values)
+
+    def _order_of(self, controller: str) -> list[int]:
+        """Its commands are bare arrays, so only the controller itself can say which joint comes where."""
+        listed = [name for value in self._parameter(controller, "joints") for name in value.string_array_value]
         if sorted(listed) != sorted(driven := np.array(self.ids)[self.driven]):
             raise SimrealError(
                 f"{controller} drives {', '.join(listed) or 'nothing'}; the wiring, {', '.join(driven)}."

@@ -11,6 +11,7 @@ from simreal.runtime.drivers.base import BusError, Driver, require_ids
 from simreal.runtime.drivers.serial_port import SerialPort
 
 TICK = 2 * math.pi / 4096
+_SLACK = 64  # ticks. A joint at rest often lies a little past the limit that was recorded there
 
 
 class Register(NamedTuple):
@@ -83,6 +84,18 @@ class ServoBus(Driver):
         every = np.ones(len(self.ids), bool)
         self.set(torque, 0, every)
         return self.unconfirmed(torque, 0, every)
+
+    def outside_limits(self, ticks: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[str]:
+        """From there, the goal "stay where you are" would be a jump. Past one turn, torque also renumbers the ticks."""
+        is_outside = (ticks < (lowest - _SLACK).clip(0)) | (ticks > (highest + _SLACK).clip(max=4095))
+        return [
+            f"{self.joints[place]} is at tick {ticks[place]}, outside the servo's {lowest[place]} to {highest[place]}"
+            for place in np.flatnonzero(is_outside & self.driven)
+        ]
+
+    def unconfirmed_hold(self, goal: Register, values: np.ndarray, torque: Register) -> list[str]:
+        """A servo that has shut itself down still takes a goal."""
+        return list(dict.fromkeys([*self.unconfirmed(goal, values), *self.unconfirmed(torque, 1)]))
 
     def _named_ids(self) -> Iterable[tuple[str, int]]:
         return zip(self.joints, self.ids, strict=True)

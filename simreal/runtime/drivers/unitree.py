@@ -96,7 +96,7 @@ class Unitree(Driver):
             position=motors["q"].astype(float),
             velocity=motors["dq"].astype(float),
             load=motors["tau_est"].astype(float),
-            temperature=motors["temperature"].astype(float),
+            temperature=motors["temperature"].astype(np.int8).astype(float),
             voltage=np.full(len(self.ids), float(record["power_v"])),
             clock=self.clock(int(record["tick"])),
             gyro=imu["gyroscope"].astype(float),

@@ -87,7 +87,8 @@ def dds_type(layout: np.dtype) -> Any:
     if layout.shape:
         return types.array[dds_type(layout.base), layout.shape[0]]
     if layout.names is None:
-        return getattr(types, layout.name)
+        # The robot's are octets. Newer Cyclones tell those from uint8, a kind that its own does not know.
+        return getattr(types, "byte", types.uint8) if layout == np.uint8 else getattr(types, layout.name)
     fields = {name: dds_type(layout[name]) for name in layout.names}
     made = make_idl_struct(_NAMES[layout], f"unitree_go.msg.dds_.{_NAMES[layout]}", fields)
     return annotations.final(annotations.autoid("sequential")(made))

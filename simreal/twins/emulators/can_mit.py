@@ -22,6 +22,7 @@ def _value(digits: str, low: float, high: float) -> float:
 
 class Device(PtyEmulator):
     faults = tuple(fault for fault in FAULTS if fault != "nan")
+    control_mode = 1
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -49,7 +50,7 @@ class Device(PtyEmulator):
             plant.kp[place], plant.kd[place] = _value(digits[7:10], 0, 500), _value(digits[10:13], 0, 5)
             plant.effort[place] = _value(digits[13:], -ranges.torque, ranges.torque)
         elif data[7] == _CLEAR:
-            self.has_timed_out = False
+            self.has_timed_out = plant.is_on[place] = False
         elif data[7] in (_ON, _OFF):
             plant.is_on[place] = data[7] == _ON and not self.has_timed_out
         self._report(place)
@@ -63,6 +64,8 @@ class Device(PtyEmulator):
                 data[:4].hex()
                 + struct.pack("<f", [ranges.position, ranges.velocity, ranges.torque][register - 21]).hex()
             )
+        elif (action, register) == (0x33, 10):
+            self._line(data[:4].hex() + struct.pack("<I", self.control_mode).hex())
         elif (action, register) == (0x55, 9):
             self.watchdog, self.fed_at = 50e-6 * int.from_bytes(data[4:], "little"), time.monotonic()
             self._line(data.hex())

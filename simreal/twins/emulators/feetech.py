@@ -28,6 +28,7 @@ class Device(ServoChain):
             self.centres.append((own["range_min"] + own["range_max"]) / 2)
             table.put(3, "HB", 777, id_)
             table.put(9, "2H", own["range_min"], min(own["range_max"], 4095))
+            table.put(18, "B", 0x0C)
             table.put(21, "2B", 32, 32)
             table.put(31, "H", _signed(own["homing_offset"], 11))
             table.put(62, "2B", 10 * _VOLTS, 31)
