@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from simreal.errors import SimrealError, one_line, unknown
 from simreal.storage import read_text
 
-MAX_YAML_BYTES = 1_000_000
+MAX_YAML_BYTES, MAX_YAML_VALUES = 1_000_000, 100_000
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -100,10 +100,18 @@ def split_choice(choice: Choice | None) -> tuple[str | None, dict[str, Any]]:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML mapping as plain data. Reads `1e-3` as a number and refuses a key that is given twice."""
+    import yaml
     from omegaconf import OmegaConf
+
+    @functools.cache
+    def values_in(node: yaml.Node | None) -> int:
+        parts = node.value if isinstance(node, yaml.CollectionNode) else ()
+        return 1 + sum(values_in(part[1] if isinstance(part, tuple) else part) for part in parts)
 
     text = read_text(path, MAX_YAML_BYTES, "a config file")
     try:
+        if "&" in text and values_in(yaml.compose(text, yaml.SafeLoader)) > MAX_YAML_VALUES:
+            raise ValueError(f"its aliases make more than {MAX_YAML_VALUES:,} values")
         content = OmegaConf.to_container(OmegaConf.create(text), resolve=False)
     except Exception as error:
         raise SimrealError(f"{path} is not valid YAML: {one_line(error)}.") from None

@@ -8,6 +8,7 @@ from simreal.interface.actor import remembering_nothing
 from simreal.randomization.table import parse_table
 from simreal.tasks.environment import TaskEnvironment
 from simreal.training.checkpoints import load_checkpoint
+from simreal.training.metrics import read_metrics
 from simreal.workflows.setup import learner_class, resolve
 
 TINY = {"steps": 256, "worlds": 8, "algo": {"horizon": 16, "minibatches": 2, "epochs": 2}, "quiet": True}
@@ -115,6 +116,10 @@ def write_task_folder(folder, xml=ARM, more=""):
 def learned_state(run):
     """Everything in a run's checkpoint but the time that it took."""
     return {key: value for key, value in load_checkpoint(Path(run)).items() if key != "seconds"}
+
+
+def untimed_metrics(run):
+    return [{name: value for name, value in row.items() if name != "seconds"} for row in read_metrics(Path(run))]
 
 
 def same(first, second):

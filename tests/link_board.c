@@ -36,8 +36,9 @@ int main(void) {
     uint8_t bytes[256];
     link_init(&link, 2, LINK_VOLTAGE, 1);
     for (;;) {
-        const ssize_t count = poll(&input, 1, 1) > 0 ? read(0, bytes, sizeof bytes) : 0;
-        if (count < 0) return 0;
+        const int is_ready = poll(&input, 1, 1) > 0;
+        const ssize_t count = is_ready ? read(0, bytes, sizeof bytes) : 0;
+        if (is_ready && count <= 0) return 0;
         for (ssize_t at = 0; at < count; at++) link_receive(&link, bytes[at]);
         link_poll(&link);
     }

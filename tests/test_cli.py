@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import imageio.v3 as imageio
 import numpy as np
@@ -102,6 +103,22 @@ def test_odd_folder_names_are_taken_as_written(folder, cli):
     assert cli("train", "task=pendulum", *SHORT, f"out={folder}")[0] == 0
     assert cli("eval", f"run={folder}", "episodes=1")[0] == 0
     assert Path(folder, "eval.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("null", None),
+        ("[]", []),
+        ("bob's.csv", ["bob's.csv"]),
+        ("run[1]", ["run[1]"]),
+        ("[é,2]", ["é", "2"]),
+        ("['a,b',c]", ["a,b", "c"]),
+    ],
+)
+def test_a_list_of_files_is_taken_as_written(written, meant, cli, monkeypatch):
+    monkeypatch.setattr("simreal.cli.composition.call", called := Mock())
+    assert cli("identify", f"held_out={written}")[0] == 0 and called.call_args.args[1] == {"held_out": meant}
 
 
 def test_a_job_of_a_multirun_equals_that_job_alone(cli, tmp_path):

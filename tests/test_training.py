@@ -6,14 +6,12 @@ import math
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import ARM, TASK_CODE, TINY, learned_state, same, write_task_folder
+from helpers import ARM, TASK_CODE, TINY, learned_state, same, untimed_metrics, write_task_folder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import simreal
@@ -25,10 +23,6 @@ from simreal.training.metrics import read_metrics
 from simreal.workflows import run_folder
 
 TEN_UPDATES = TINY | {"steps": 1280}
-
-
-def untimed_metrics(run):
-    return [{name: value for name, value in row.items() if name != "seconds"} for row in read_metrics(Path(run))]
 
 
 def after_update(monkeypatch, number, action):
@@ -88,19 +82,11 @@ def test_ten_updates_equal_five_a_signal_and_five(task, algo, stop, monkeypatch)
     assert untimed_metrics("parts") == untimed_metrics(whole)
 
 
-def test_sigkill_leaves_a_run_that_resumes_exactly(tmp_path):
-    arguments = ["task=furuta", "worlds=8", "steps=5120", "algo.horizon=16", "algo.minibatches=2", "algo.epochs=2"]
-    command = [sys.executable, "-m", "simreal", "train", *arguments, "checkpoint_seconds=0.1", "out=killed"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while len(read_metrics(tmp_path / "killed")) < 12 and process.poll() is None:
-            time.sleep(0.01)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    with (tmp_path / "killed" / "metrics.csv").open("a") as file:
+def test_a_row_of_metrics_that_was_cut_off_is_dropped(furuta_run):
+    shutil.copytree(furuta_run, "run")
+    with Path("run/metrics.csv").open("a") as file:
         file.write("99,0.1,cut of")
-    simreal.train(resume="killed")
-    whole = simreal.train("furuta", **TINY | {"steps": 5120})
-    assert same(learned_state("killed"), learned_state(whole)) and untimed_metrics("killed") == untimed_metrics(whole)
+    assert [row["steps"] for row in read_metrics(simreal.train(resume="run", steps=384))] == [128, 256, 384]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, monkeypatch, furuta_run, tmp_path):

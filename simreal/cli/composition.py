@@ -15,6 +15,7 @@ from typing import Any
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import env_override
 from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
@@ -50,6 +51,7 @@ _PATHS = (
     "robot.driver.channel",
     "robot.driver.calibration",
     "task.model",
+    "task.residual",
     "task.id",
     "algo.teacher",
     "algo.skills",
@@ -151,16 +153,19 @@ def _for_hydra(override: str, multirun: bool, choices: tuple[str, ...]) -> str:
     if key.startswith("~"):
         return f"++{key[1:]}=null"
     key = key.lstrip("+")
-    if key in _LISTS and value and "'" not in value and '"' not in value:
-        value = (
-            "[" + ",".join(f"'{part.strip()}'" for part in value.removeprefix("[").removesuffix("]").split(",")) + "]"
-        )
+    if key in _LISTS and value not in ("", "null", "[]") and not re.search(r"""(^|[\[,])\s*["']""", value):
+        listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        value = "[" + ",".join(_quoted(part.strip()) for part in listed.split(",")) + "]"
     is_swept = multirun and re.fullmatch(r"choice\(.*\)", value)
     if key in _PATHS and value and not re.match(r"""["'{]|\$\{""", value) and value != "null" and not is_swept:
         # Hydra's grammar has no room for accents or brackets, and would read the folder 007 as a number.
         parts = value.split(",") if multirun else [value]
-        value = ",".join("'" + part.replace("'", r"\'") + "'" for part in parts)
+        value = ",".join(map(_quoted, parts))
     return f"++{key}{'.name' if key in choices and not value.startswith('{') else ''}={value}"
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _help(verb: str) -> str:

@@ -42,7 +42,7 @@ def write_minari(
         first = environment.envs.envs[0]
         seen, done, spec = first.observation_space, first.action_space, first.spec
         spec = spec if spec and isinstance(spec.entry_point, str) else None  # a class cannot be written as JSON
-    storage = MinariStorage.new(folder / DATA_FOLDER, seen, done, spec, jpeg_encoding=False)
+    storage = MinariStorage.new(folder.absolute() / DATA_FOLDER, seen, done, spec, jpeg_encoding=False)
     for index, (steps, readings) in enumerate(recorded):
         observation, action = torch.cat([steps.observation[:1], steps.next_observation])[:, 0], steps.action[:, 0]
         if is_foreign:
@@ -107,7 +107,9 @@ def _stored_episodes(folder: Path, environment: Environment, task: str) -> list[
         if (own := json.loads(metadata.get("env_spec") or "{}").get("id")) and _bare(own) != _bare(task):
             raise SimrealError(f"{folder} is for another robot: in every episode, its env_spec is {own}, not {task}.")
         episodes.require_size(folder, metadata["total_steps"])
-        for episode in MinariStorage.read(folder / DATA_FOLDER).get_episodes(range(metadata["total_episodes"])):
+        for episode in MinariStorage.read(folder.absolute() / DATA_FOLDER).get_episodes(
+            range(metadata["total_episodes"])
+        ):
             found.append({name: episode[name] for name in ("observations", "actions", *_PER_STEP)})
     except SimrealError:
         raise

@@ -151,6 +151,9 @@ def _motors(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
             links = [Link("actuator_gainprm", gain[:3]), Link("actuator_biasprm", bias[:3])]
         if (joint := driven_joints(model)[i]) >= 0 and model.jnt_actfrclimited[joint]:
             links.append(Link("jnt_actfrcrange", _row(joint, 2)))
+        tendon = model.actuator_trnid[i, 0]
+        if model.actuator_trntype[i] == mujoco.mjtTrn.mjTRN_TENDON and model.tendon_actfrclimited[tendon]:
+            links.append(Link("tendon_actfrcrange", _row(tendon, 2)))
         elements.append(Element(name, [i], [*links, Link("actuator_forcerange", _row(i, 2))]))
     return elements
 

@@ -18,6 +18,7 @@ class Marker:
         if not slides or body.parentid[0] or body.quat[0] != 1:
             raise SimrealError(f"The marker '{name}' must be an unturned child of the world, with only slide joints.")
         self.columns, self.origin, self.axes = model.jnt_qposadr[joints], body.pos.copy(), model.jnt_axis[joints]
+        self.at_origin = model.qpos0[self.columns]
 
     def place(self, qpos: np.ndarray, worlds: np.ndarray, points: np.ndarray) -> None:
-        qpos[worlds[:, None], self.columns] = (points - self.origin) @ self.axes.T
+        qpos[worlds[:, None], self.columns] = self.at_origin + (points - self.origin) @ self.axes.T

@@ -22,6 +22,8 @@ _LOOKS = (
     "body_pos",
     "body_quat",
 )
+MOCAP = ["mocap_pos", "mocap_quat"]
+_PLACES = {"geom_pos", "geom_quat", "body_pos", "body_quat"}
 _TILES = 32  # are drawn before they are read back
 _FEWEST_WORLDS = 16  # for each further process
 
@@ -40,7 +42,7 @@ def check_camera(model: mujoco.MjModel, camera: CameraSpec) -> None:
 
 class OnboardCamera:
     def __init__(self, model: mujoco.MjModel, camera: CameraSpec, fields: list[str], worlds: int, threads: int) -> None:
-        """`fields` are those of the model that differ between worlds."""
+        """`fields` are those of the model that differ between worlds, and any of `MOCAP`."""
         self.size, self.fields = camera.size, fields
         arguments = camera.name, str(camera.size), *fields
         # A software renderer's own threads cost more than they save on pictures so small.
@@ -74,7 +76,9 @@ def _serve(model_file: str, name: str, size: int, fields: list[str]) -> None:
     view.type, view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(name).id
     options.sitegroup = 0  # a real camera sees none
     turns, aim = np.zeros((model.ncam, 3)), model.cam_quat.copy()
-    arrays = {"camera_turn": turns, "cam_quat": aim}
+    arrays = {"camera_turn": turns, "cam_quat": aim} | {field: getattr(data, field) for field in MOCAP}
+    has_constants = bool(_PLACES & {*fields}) or model.cam_mode[view.fixedcamid] != mujoco.mjtCamLight.mjCAMLIGHT_FIXED
+    scratch = mujoco.MjData(model)
     places = [
         data.qpos,
         *((arrays[field] if field in arrays else getattr(model, field)).reshape(-1) for field in fields),
@@ -87,6 +91,8 @@ def _serve(model_file: str, name: str, size: int, fields: list[str]) -> None:
                 place[:] = row[start:end]
             model.cam_quat[:] = aim
             mujoco.mju_quatIntegrate(model.cam_quat[view.fixedcamid], turns[view.fixedcamid], 1)
+            if has_constants:
+                mujoco.mj_setConst(model, scratch)
             mujoco.mj_fwdKinematics(model, data)
             mujoco.mjv_updateScene(model, data, options, None, view, mujoco.mjtCatBit.mjCAT_ALL, scene)
             mujoco.mjr_render(mujoco.MjrRect(0, tile * size, size, size), scene, context)

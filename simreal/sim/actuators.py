@@ -8,7 +8,8 @@ from simreal.interface.spec import OutputKind, Outputs
 from simreal.sim.model import names
 
 DC_KP, DC_KD = 4, 6  # where a `dcmotor` keeps its controller's gains, in gainprm
-_DC_SLEW = 7  # in dynprm
+_DC_SLEW, _PID_SLEW = 7, 1  # in dynprm
+_Dyn, _Gain, _Input = mujoco.mjtDyn, mujoco.mjtGain, mujoco.mjtCtrlInput
 STRENGTH = "motor_strength"
 
 
@@ -29,17 +30,20 @@ def asked_gains(model: mujoco.MjModel) -> np.ndarray:
 
 def is_servo(model: mujoco.MjModel) -> np.ndarray:
     """Per actuator: whether its control is a position target."""
-    return is_spring(model) | (is_dc_motor(model) & (model.actuator_gainprm[:, DC_KP] > 0))
+    gains, kind = model.actuator_gainprm, model.actuator_gaintype
+    is_unscaled = (kind == _Gain.mjGAIN_FIXED) & np.isclose(gains[:, 0], -model.actuator_biasprm[:, 1], 1e-4)
+    has_controller = ((kind == _Gain.mjGAIN_PID) & is_spring(model)) | (is_dc_motor(model) & (gains[:, DC_KP] > 0))
+    return (is_spring(model) & is_unscaled) | (has_controller & (model.actuator_ctrlspec == _Input.mjINPUT_POS))
 
 
 def is_spring(model: mujoco.MjModel) -> np.ndarray:
     """Per actuator: whether it is an ideal servo, whose gains are its bias."""
     springy = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (model.actuator_biasprm[:, 1] < 0)
-    return springy & (model.actuator_dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR)  # that one's control is a speed
+    return springy & (model.actuator_dyntype != _Dyn.mjDYN_INTEGRATOR)  # that one's control is a speed
 
 
 def is_dc_motor(model: mujoco.MjModel) -> np.ndarray:
-    return model.actuator_gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR
+    return model.actuator_gaintype == _Gain.mjGAIN_DCMOTOR
 
 
 def driven_joints(model: mujoco.MjModel) -> np.ndarray:
@@ -57,8 +61,13 @@ def output_names(model: mujoco.MjModel) -> list[str]:
 
 
 def slewed_targets(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-    """For each servo whose target slews: that target's place in `act`, and its control's."""
-    slewed = np.flatnonzero(is_dc_motor(model) & (model.actuator_dynprm[:, _DC_SLEW] > 0))
+    """For each servo whose target slews or is filtered: that target's place in `act`, and its control's."""
+    kind, settings = model.actuator_dyntype, model.actuator_dynprm
+    lags = (kind == _Dyn.mjDYN_FILTER) | (kind == _Dyn.mjDYN_FILTEREXACT)
+    lags |= (is_dc_motor(model) & (settings[:, _DC_SLEW] > 0)) | (
+        (kind == _Dyn.mjDYN_PID) & (settings[:, _PID_SLEW] > 0)
+    )
+    slewed = np.flatnonzero(lags & is_servo(model))
     return model.actuator_actadr[slewed], model.actuator_ctrladr[slewed]
 
 
@@ -66,19 +75,18 @@ def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKin
     """Servos move about their home pose, other actuators about the middle of their control range."""
     if model.nactuator == 0:
         raise SimrealError("The model has no actuators, so there is nothing to control. Add an <actuator> section.")
-    actuators, driven = names(model, "actuator"), driven_joints(model)
+    actuators = names(model, "actuator")
     for name, inputs, limited in zip(actuators, model.actuator_ctrlnum, model.actuator_ctrllimited, strict=False):
         if inputs != 1:
             raise SimrealError(f"Actuator '{name}' takes {inputs} controls. Give it one, such as input=\"pos\".")
         if not limited:
             raise SimrealError(f"Actuator '{name}' has no ctrlrange, so its commands have no limit. Give it one.")
 
-    servo = is_servo(model) & (driven >= 0)
-    home_key = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home")
-    pose = model.key_qpos[home_key] if home_key >= 0 else model.qpos0
+    servo, at_home = is_servo(model), mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, at_home, mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home"))
+    mujoco.mj_fwdPosition(model, at_home)
     lower, upper = model.actuator_ctrlrange.T
-    gear = model.actuator_gear[:, 0]
-    home = np.where(servo, gear * pose[model.jnt_qposadr[driven]], (lower + upper) / 2)
+    home = np.where(servo, at_home.actuator_length, (lower + upper) / 2)
     kp, kd = asked_gains(model)
     return Outputs(
         kind=kind or _kind(model),
@@ -109,10 +117,11 @@ def _kind(model: mujoco.MjModel) -> OutputKind:
     direct = (model.actuator_gear[:, 0] == 1).all()
     if direct and is_servo(model).all():
         return "position"
-    if is_dc_motor(model).all() and not is_servo(model).any():
+    if is_dc_motor(model).all() and (model.actuator_ctrlspec == _Input.mjINPUT_VOLTAGE).all():
         return "voltage"
     if (
         direct
+        and (model.actuator_gaintype == _Gain.mjGAIN_FIXED).all()
         and np.allclose(model.actuator_gainprm[:, 0], motor_strength(model), 1e-4)
         and not model.actuator_biasprm.any()
     ):

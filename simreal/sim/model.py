@@ -31,6 +31,7 @@ def load_spec(path: Path) -> mujoco.MjSpec:
         spec.compile()
     except ValueError as error:
         raise SimrealError(f"MuJoCo cannot load {path}: {one_line(error)}.") from None
+    spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)  # a batch has no room for who sleeps
     spec.visual.global_.bvactive = False  # bookkeeping for the viewer, paid for at every step
     return spec
 
@@ -81,7 +82,10 @@ def save_model(spec: mujoco.MjSpec, folder: Path) -> Path:
     """Write an edited model as one file, with its meshes and textures in a folder beside it."""
     spec.compile()
     spec.compiler.savecompiled = spec.compiler.savecanonical = False  # as it was written, and to all digits
-    root = ElementTree.fromstring(spec.to_xml())
+    try:
+        root = ElementTree.fromstring(spec.to_xml())
+    except mujoco.FatalError as error:
+        raise SimrealError(f"MuJoCo cannot write this model as one file: {one_line(error)}.") from None
     copies: dict[Path, str] = {}
     for element in root.iter():
         for key in _FOLDER_ATTRIBUTES if element.tag == "compiler" else ():

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from simreal.errors import SimrealError, unknown
 from simreal.interface.rotations import multiply
-from simreal.sim.model import names
+from simreal.sim.model import is_floating, names
 from simreal.sim.worlds import Worlds
 
 _Type = mujoco.mjtSensor
@@ -46,7 +46,7 @@ def find_sensors(
     for reading in dict.fromkeys(readings):
         if reading in _ENCODERS:
             found += [_encoder(model, reading, joint) for joint in _encoder_joints(model, encoders)]
-        elif reading in _IMU and (reading not in names(model, "sensor") or _free_joints(model)):
+        elif reading in _IMU and (reading not in names(model, "sensor") or is_floating(model)):
             found.append(_imu(model, reading))
         else:
             found.append(_mjcf_sensor(model, reading))
@@ -74,7 +74,9 @@ def _encoder(model: mujoco.MjModel, reading: str, joint: int) -> Sensor:
 
 
 def _free_joints(model: mujoco.MjModel) -> list[int]:
-    return np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE).tolist()
+    """A loose object's come last."""
+    roots, free = model.body_rootid[model.jnt_bodyid], np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
+    return sorted(free.tolist(), key=lambda joint: (roots == roots[joint]).sum() == 1)
 
 
 def _imu(model: mujoco.MjModel, reading: str) -> Sensor:

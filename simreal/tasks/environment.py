@@ -23,7 +23,7 @@ from simreal.randomization.randomizer import Randomizer
 from simreal.randomization.samplers.base import SamplerConfig, sampler_class
 from simreal.randomization.samplers.uniform import UniformConfig
 from simreal.randomization.table import Table
-from simreal.rendering.onboard import OnboardCamera, check_camera, visible
+from simreal.rendering.onboard import MOCAP, OnboardCamera, check_camera, visible
 from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
 from simreal.sim.engines import Sim, build_worlds
 from simreal.sim.model import load_spec, names
@@ -183,11 +183,13 @@ class TaskEnvironment(Environment):
         readings, worlds = self.sensors.read(self.task.supply(), ids), self.worlds
         if not self.config.camera:
             return readings
+        fields = {field: worlds.parameters[field] for field in visible(worlds.parameters)}
+        fields |= {field: worlds.array(field).reshape(worlds.count, -1) for field in MOCAP if worlds.model.nmocap}
         self.camera = self.camera or OnboardCamera(
-            worlds.model, self.config.camera, visible(worlds.parameters), worlds.count, worlds.batch.nthread
+            worlds.model, self.config.camera, list(fields), worlds.count, worlds.batch.nthread
         )
         rows = ids.numpy() if isinstance(ids, Tensor) else ids
-        looks = [worlds.parameters[field][rows] for field in self.camera.fields]
+        looks = [fields[field][rows] for field in self.camera.fields]
         return readings | {IMAGE: torch.from_numpy(self.camera.shoot(worlds.array("qpos")[rows], looks)).float()}
 
     def close(self) -> None:

@@ -32,6 +32,21 @@ class GymConfig(Settings):
     history: History = 1
 
 
+class _OnlySuccess(gym.Wrapper):
+    """Gymnasium would stack all else in `info` too, and fail on a value whose type or shape varies."""
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(**arguments)[0], {}
+
+    def step(self, action: Any) -> Any:
+        *outcome, info = self.env.step(action)
+        return *outcome, {"is_success": bool(info["is_success"])} if "is_success" in info else {}
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.env.spec
+
+
 class GymEnvironment(Environment):
     Config = GymConfig
     resumes_exactly = False
@@ -45,7 +60,7 @@ class GymEnvironment(Environment):
         try:
             # With auto-reset off, no mode of it can slip a false transition in.
             self.envs = gym.vector.SyncVectorEnv(
-                [lambda: gym.make(config.id, **kwargs)] * worlds, autoreset_mode=AutoresetMode.DISABLED
+                [lambda: _OnlySuccess(gym.make(config.id, **kwargs))] * worlds, autoreset_mode=AutoresetMode.DISABLED
             )
         except (gym.error.Error, ImportError, TypeError, KeyError, ValueError) as error:
             raise SimrealError(f"Gymnasium cannot make task.id={config.id}: {one_line(error)}.") from None

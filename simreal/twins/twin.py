@@ -2,6 +2,7 @@
 
 from collections import deque
 from fnmatch import fnmatchcase
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -12,7 +13,7 @@ from simreal.rendering.marker import Marker
 from simreal.rendering.onboard import OnboardCamera
 from simreal.twins.config import TwinConfig
 from simreal.twins.scenes import Scene
-from simreal.twins.variation import DC_GAINS
+from simreal.twins.variation import DC_GAINS, output_names
 
 GYRO_NOISE = 0.02  # rad/s
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
@@ -42,9 +43,8 @@ class Twin:
         names = [joint.name or f"#{joint.id}" for joint in joints]
         self.columns = np.array([joint.qposadr[0] for joint in joints], dtype=int)
         self.ticks = np.array([_tick(config.ticks, name) for name in names])
-        free = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
-        self.base = model.joint(free[0]) if len(free) else None
         self.sensors = [model.sensor(index) for index in range(model.nsensor) if model.sensor(index).name]
+        self.base = _base(model, any(sensor.name in ("gyro", "orientation") for sensor in self.sensors))
 
         self.inputs = {
             sensor.name: list("xyz") if sensor.dim[0] == 3 else [str(axis) for axis in range(sensor.dim[0])]
@@ -68,7 +68,7 @@ class Twin:
         if scene:
             self.inputs |= scene.inputs
             self.truths["true_scene"] = scene.TRUTH
-        self.outputs = _output_names(model)
+        self.outputs = output_names(model)
         self._power_up()
         if config.goal.marker and command is not None:
             Marker(model, config.goal.marker).place(self.data.qpos[None], np.zeros(1, int), command[None])
@@ -81,16 +81,23 @@ class Twin:
         dc_servos = (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR) & (
             model.actuator_gainprm[:, DC_GAINS[0]] > 0
         )
-        servos = (model.actuator_biasprm[:, 1] < 0) | dc_servos
+        kind, settings = model.actuator_dyntype, model.actuator_dynprm
+        servos = ((model.actuator_biasprm[:, 1] < 0) & (kind != mujoco.mjtDyn.mjDYN_INTEGRATOR)) | dc_servos
         mujoco.mj_forward(model, data)
         data.ctrl[servos] = data.actuator_length[servos]
-        slewed = dc_servos & (model.actuator_dynprm[:, 7] > 0)
+        slewed = (dc_servos & (settings[:, 7] > 0)) | ((kind == mujoco.mjtDyn.mjDYN_PID) & (settings[:, 1] > 0))
+        slewed |= servos & ((kind == mujoco.mjtDyn.mjDYN_FILTER) | (kind == mujoco.mjtDyn.mjDYN_FILTEREXACT))
         data.act[model.actuator_actadr[slewed]] = data.ctrl[slewed]
         for actuator in np.flatnonzero(model.actuator_history[:, 0]):
             held = np.full((model.actuator_history[actuator, 0], 1), data.ctrl[actuator])
             mujoco.mj_initCtrlHistory(model, data, actuator, None, held)
         data.qpos[self.columns] += self.rng.uniform(-0.02, 0.02, len(self.columns))
+        delays, model.sensor_delay[:] = model.sensor_delay.copy(), 0
         mujoco.mj_forward(model, data)
+        model.sensor_delay[:] = delays
+        for sensor in np.flatnonzero(model.sensor_history[:, 0]):  # its past would be zeros
+            held = np.tile(data.sensor(sensor).data, (model.sensor_history[sensor, 0], 1))
+            mujoco.mj_initSensorHistory(model, data, sensor, None, held, data.history[model.sensor_historyadr[sensor]])
         self.counts = deque([self._count()] * (self.window + 1), maxlen=self.window + 1)
         self.in_flight: deque[tuple[int, np.ndarray]] = deque()
         self.milliseconds = 0
@@ -148,19 +155,15 @@ class Twin:
         return truth | ({"true_scene": self.scene.truth} if self.scene else {})
 
 
+def _base(model: mujoco.MjModel, has_own_imu: bool) -> Any:
+    """The free joint that carries other joints. A lone one may be the robot's too, or a loose object's."""
+    roots, free = model.body_rootid[model.jnt_bodyid], np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
+    carriers = [joint for joint in free if (roots == roots[joint]).sum() > 1]
+    return next(map(model.joint, carriers or ([] if has_own_imu else free)), None)
+
+
 def _tick(ticks: dict[str, float], joint: str) -> float:
     matching = [tick for pattern, tick in ticks.items() if fnmatchcase(joint, pattern)]
     if joint not in ticks and not matching:
         raise SimrealError(f"twin.ticks gives no resolution for the joint '{joint}'. Add it, or \"*\".")
     return ticks.get(joint) or matching[-1]
-
-
-def _output_names(model: mujoco.MjModel) -> list[str]:
-    """By joint, unless two actuators share one."""
-    actuators = [model.actuator(index) for index in range(model.nactuator)]
-    own = [actuator.name or f"#{actuator.id}" for actuator in actuators]
-    names = [
-        model.joint(actuator.trnid[0]).name if actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT else name
-        for actuator, name in zip(actuators, own, strict=True)
-    ]
-    return names if len(set(names)) == len(names) else own

@@ -20,10 +20,23 @@ def fitted_strength(model: mujoco.MjModel) -> np.ndarray:
     return model.numeric(numeric).data if numeric >= 0 else np.ones(model.nactuator)
 
 
+def output_names(model: mujoco.MjModel) -> list[str]:
+    """By joint, unless two actuators share one."""
+    actuators = [model.actuator(index) for index in range(model.nactuator)]
+    own = [actuator.name or f"#{actuator.id}" for actuator in actuators]
+    names = [
+        (model.joint(actuator.trnid[0]).name or f"#{actuator.trnid[0]}")
+        if actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT
+        else name
+        for actuator, name in zip(actuators, own, strict=True)
+    ]
+    return names if len(set(names)) == len(names) else own
+
+
 def build_variant(
     nominal: mujoco.MjSpec, config: TwinConfig, gains: dict[str, tuple[float, float]], rng: np.random.Generator
 ) -> mujoco.MjModel:
-    """Every mass, motor, damping, friction and armature is off by its own amount. `gains` is (kp, kd) by joint."""
+    """Every mass, motor, damping, friction and armature is off by its own amount. `gains` is (kp, kd) by output."""
 
     def off_nominal() -> float:
         return 1 + rng.choice([-1, 1]) * rng.uniform(*config.off_nominal)
@@ -33,14 +46,8 @@ def build_variant(
     spec.option.timestep = TIMESTEP
     spec.option.solver, spec.option.iterations = mujoco.mjtSolver.mjSOL_NEWTON, 100
     spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
-    spec.compiler.inertiafromgeom, spec.compiler.settotalmass = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE, -1
 
-    for index, body in enumerate(spec.bodies[1:], start=1):
-        factor = off_nominal()
-        body.explicitinertial, body.fullinertia = True, [np.nan, 0, 0, 0, 0, 0]
-        body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-        body.ipos, body.iquat = compiled.body_ipos[index], compiled.body_iquat[index]
-        body.mass, body.inertia = factor * compiled.body_mass[index], factor * compiled.body_inertia[index]
+    heaviness = np.array([1, *(off_nominal() for _ in range(1, compiled.nbody))])
     for joint in spec.joints:
         joint.damping *= off_nominal()
         joint.frictionloss *= off_nominal()
@@ -50,9 +57,10 @@ def build_variant(
         surface.friction *= grip
     for geom in spec.geoms if config.collide_all else ():
         geom.contype = geom.conaffinity = int(geom.group != _SHOW_ONLY)
-    for actuator, fitted in zip(spec.actuators, fitted_strength(compiled), strict=True):
-        if actuator.target in gains:
-            kp, kd = fitted * np.array(gains[actuator.target])
+    strengths = {}
+    for actuator, name, fitted in zip(spec.actuators, output_names(compiled), fitted_strength(compiled), strict=True):
+        if name in gains:
+            kp, kd = fitted * np.array(gains[name])
             if actuator.gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR:
                 actuator.gainprm[DC_GAINS] = kp, kd
             else:
@@ -62,10 +70,12 @@ def build_variant(
         strength = off_nominal()
         _scale_motor(actuator, strength)
         if actuator.trntype == mujoco.mjtTrn.mjTRN_JOINT:
-            spec.joint(actuator.target).actfrcrange *= strength
+            strengths[actuator.target] = strength
         if actuator.armature or actuator.damping.any():
             actuator.armature *= off_nominal()
             actuator.damping *= off_nominal()
+    for name, strength in strengths.items():
+        spec.joint(name).actfrcrange *= strength
     for delayed in (*spec.actuators, *spec.sensors):  # the model's own delays need longer buffers at a shorter step
         delayed.nsample = max(delayed.nsample, math.ceil(delayed.delay / TIMESTEP))
     if config.camera:
@@ -75,7 +85,11 @@ def build_variant(
         ):
             looks *= [off_nominal() for _ in "rgb"]
         spec.camera(config.camera.name).pos += rng.uniform(-_CAMERA_PLAY, _CAMERA_PLAY, 3)
-    return spec.compile()
+    model = spec.compile()  # masses only now: the compiler may scale or replace those in a spec
+    model.body_mass *= heaviness
+    model.body_inertia *= heaviness[:, None]
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model
 
 
 def _scale_motor(actuator: mujoco.MjsActuator, factor: float) -> None:

@@ -48,13 +48,18 @@ class Plant:
         self.most_torque, self.slew = np.full(count, math.inf), math.inf
 
         self.actuators = {
-            joints.index(joint): index for index, joint in enumerate(model.actuator_trnid[:, 0]) if joint in joints
+            joints.index(joint): index
+            for index, joint in enumerate(model.actuator_trnid[:, 0])
+            if joint in joints and model.actuator_trntype[index] == mujoco.mjtTrn.mjTRN_JOINT
         }
         for place, actuator in self.actuators.items():
             fitted = fitted_strength(model)[actuator]
             self.strength[place] *= fitted
-            if model.actuator_forcelimited[actuator] and wiring.accepts != "voltage":
-                self.most_torque[place] = model.actuator_forcerange[actuator, 1] / fitted
+            limits = [model.jnt_actfrcrange[joints[place], 1]] * int(model.jnt_actfrclimited[joints[place]])
+            if model.actuator_forcelimited[actuator]:
+                limits.append(model.actuator_forcerange[actuator, 1] * abs(model.actuator_gear[actuator, 0]))
+            if limits and wiring.accepts != "voltage":
+                self.most_torque[place] = min(limits) / fitted
         self.slewed, self.torque, self.time = np.zeros(count), np.zeros(count), time.monotonic()
         self.put_back()
 

@@ -1,0 +1,227 @@
+"""Damaged packets, logs and stored files. Each is read rightly, or refused in our own words."""
+
+import json
+import shutil
+import struct
+import subprocess
+import tarfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from unittest.mock import Mock
+
+import can
+import mujoco
+import numpy as np
+import pytest
+import recorded
+import yaml
+from exports import STRICT
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from store import STORED
+
+import simreal
+from simreal import BusError, SimrealError
+from simreal.data import ENVS, HARDWARE
+from simreal.datasets.deployments import read_deployment
+from simreal.datasets.native import read_dataset
+from simreal.recordings.columns import Columns, Units
+from simreal.recordings.formats import read_sheet
+from simreal.recordings.recording import RecordingReader
+from simreal.runtime.drivers import feetech, serial_link
+from simreal.runtime.wiring import load_wiring
+from simreal.training.metrics import read_metrics
+from simreal.twins.emulators.dynamixel import _crc
+from simreal.workflows.run_folder import read_setup
+
+in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+JUNK = [None, True, -1, 0, 1e308, "", "x", [], [1], [[]], {}, {"x": 1}]
+SCRAPS = st.binary(max_size=6) | st.sampled_from(
+    [b",", b"\n", b'"', b"nan", b"1e999", b"-", b"[", b"\xff\xff", b"\xa5\x5a"]
+)
+EDITS = st.lists(st.tuples(st.integers(0, 999), st.sampled_from([0, 1, 2, 9, 10**6]), SCRAPS), min_size=1, max_size=3)
+
+
+def edited(content, edits):
+    """Each edit replaces so many bytes, so many thousandths of the way in."""
+    for place, count, scrap in edits:
+        at = place * len(content) // 1000
+        content = content[:at] + scrap + content[at + count :]
+    return content
+
+
+class Wire:
+    """A port on which these bytes arrive, and then no more."""
+
+    def __init__(self, content):
+        self.content = content
+
+    def send(self, frame):
+        pass
+
+    @property
+    def is_overdue(self):
+        return not self.content
+
+    def receive(self, most=None):
+        most = 7 if most is None else most
+        part, self.content = self.content[:most], self.content[most:]
+        return part
+
+
+def dynamixel_status(id_, data):
+    frame = b"\xff\xff\xfd\x00" + struct.pack("<BHBB", id_, len(data) + 4, 0x55, 0) + data
+    return frame + _crc(frame)
+
+
+@pytest.mark.parametrize(
+    ("robot", "frame"), [("so101", lambda id_, data: feetech.encode(id_, 0, data)), ("dynamixel_arm", dynamixel_status)]
+)
+@given(EDITS)
+def test_a_servo_s_reply_is_the_one_sent_or_none(robot, frame, edits):
+    driver, sent = load_wiring(robot)[0].build_driver(), {at: bytes([at, 7, 255, 3 * at]) for at in (1, 2, 3)}
+    whole = b"".join(frame(*each) for each in sent.items())
+    for content in (whole, edited(whole, edits)):
+        driver.port = Wire(content)
+        replies = {at: reply.data for at, reply in driver._sync_read(0, 4, list(sent)).items()}
+        # One byte of checksum lets one in 256 of larger edits through.
+        is_checkable = robot != "so101" or (len(edits), edits[0][1], len(edits[0][2])) == (1, 1, 1)
+        assert replies == sent if content is whole else replies.items() <= sent.items() or not is_checkable
+
+
+@given(EDITS)
+def test_a_board_s_reply_is_the_one_sent_or_a_bus_error(edits):
+    driver = load_wiring("furuta_serial")[0].build_driver()
+    reply = serial_link.encode(serial_link.READ | serial_link.REPLY, 1, struct.pack("<IBH4f", 5, 1, 0, 0.5, 1, 2, 3))
+    driver.count, driver.has_imu, driver.port = 2, False, Wire(edited(reply, edits))
+    with suppress(BusError):
+        assert driver.read().position.tolist() == [0.5, 2]
+
+
+@pytest.mark.parametrize("maker", ["cubemars", "damiao"])
+@given(
+    st.lists(
+        st.binary(max_size=8).map(lambda data: b"\x01"[: len(data)] + data[1:]) | st.binary(max_size=8), max_size=3
+    )
+)
+def test_any_can_frames_give_a_state_in_range_or_a_bus_error(maker, frames):
+    driver = load_wiring({"name": "pendulum_can", "driver": {"maker": maker, "timeout": 0.001}})[0].build_driver()
+    arriving = iter([None, *(can.Message(data=data, is_extended_id=False) for data in frames)])
+    driver.bus = Mock(recv=lambda _: next(arriving, None))
+    with suppress(BusError):
+        assert abs(driver.read().position[0]) <= driver.ranges[0].position
+
+
+def test_the_board_s_own_parser_survives_noise_and_answers_afterwards():
+    link, rng = HARDWARE / "link", np.random.default_rng(0)
+    sources = [link / "simreal_link.c", Path(__file__).with_name("link_board.c")]
+    subprocess.run(
+        ["cc", *STRICT, "-fsanitize=address,undefined", "-fno-sanitize-recover", f"-I{link}", *sources], check=True
+    )
+    frames = (
+        serial_link.encode(rng.integers(8), 0, rng.bytes(rng.choice([0, 1, 32, 34, 514, 515, 600])))
+        for _ in range(3000)
+    )
+    noise = b"".join(
+        edited(each, [(rng.integers(1000), rng.integers(2), rng.bytes(rng.integers(2)))]) for each in frames
+    )
+    hello = bytes(600) + serial_link.encode(serial_link.HELLO, 77, b"")
+    answers = subprocess.run("./a.out", input=noise + hello, capture_output=True, check=True, timeout=60).stdout
+    assert answers.endswith(serial_link.encode(serial_link.HELLO | serial_link.REPLY, 77, bytes([1, 2, 2, 1])))
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(max(STORED.glob("*.tar.xz"))) as archive:
+        archive.extractall(folder, [each for each in archive if not each.name.startswith("learners")], filter="data")
+    recorded.write_csv(table := recorded.rows(3)[:12], folder / "theirs.csv")
+    (folder / "theirs.json").write_text(
+        json.dumps([dict(zip(recorded.NAMES, row, strict=True)) for row in table.tolist()])
+    )
+    return folder
+
+
+@pytest.fixture
+def readers(originals, monkeypatch):
+    """For each file, the ways in which it is used."""
+    shutil.copytree(originals, ".", dirs_exist_ok=True)
+    monkeypatch.setattr("simreal.workflows.sweep_replay.write_video", Mock())
+    monkeypatch.setattr("simreal.workflows.twin_trials.plot_episodes", Mock())
+    for module in ("workflows.subject", "sweeps.bench"):
+        monkeypatch.setattr(f"simreal.{module}.WORLDS", 2)
+    environment = read_setup(Path("run")).environment(1, seed=0)
+    arm, pendulum = (
+        mujoco.MjModel.from_xml_string(recorded.ARM.format(**recorded.GUESS)),
+        mujoco.MjModel.from_xml_path(str(ENVS / "pendulum.xml")),
+    )
+
+    def fit(path, model=pendulum, **columns):
+        return lambda: RecordingReader(read_sheet(Path(path)), Columns(**columns), Units(), model).recordings()
+
+    def of_log(log):
+        return [
+            partial(simreal.replay, "bundle", log),
+            fit(log),
+            partial(read_deployment, Path(log), environment, None),
+        ]
+
+    return {
+        **{name: [fit(name, arm, **recorded.COLUMNS)] for name in ("theirs.csv", "theirs.json")},
+        **{f"{log}/{name}": of_log(log) for log in ("twin_log", "robot_log") for name in ("log.csv", "deploy.json")},
+        "bundle/manifest.json": [
+            partial(simreal.replay, "bundle", "twin_log"),
+            partial(simreal.deploy, "bundle", robot="twin", episodes=1, seconds=0.04),
+        ],
+        "run/config.yaml": [lambda: read_setup(Path("run"))],
+        "run/metrics.csv": [partial(read_metrics, Path("run"))],
+        "dataset/dataset.json": [partial(read_dataset, Path("dataset"), environment.observer, True)],
+        "sweep/sweep.json": [partial(simreal.play, sweep="sweep", video="worst.mp4")],
+        "wiring.yaml": [lambda: load_wiring("wiring.yaml")[0].build_driver()],
+    }
+
+
+def read_each_way(readers, name, content):
+    Path(name).write_bytes(content)
+    for read in readers[name]:
+        with suppress(SimrealError):
+            read()
+
+
+@pytest.mark.parametrize(
+    "name", ["theirs.csv", "theirs.json", "twin_log/log.csv", "robot_log/log.csv", "run/metrics.csv"]
+)
+@in_one_folder
+@given(EDITS)
+def test_a_damaged_log_is_read_or_refused(name, originals, readers, edits):
+    read_each_way(readers, name, edited((originals / name).read_bytes(), edits))
+
+
+def places(tree, path=()):
+    for key, branch in (
+        tree.items() if isinstance(tree, dict) else enumerate(tree[:2]) if isinstance(tree, list) else ()
+    ):
+        yield (*path, key)
+        yield from places(branch, (*path, key))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("bundle/manifest.json", "run/config.yaml", "dataset/dataset.json", "sweep/sweep.json", "wiring.yaml"),
+        *("twin_log/deploy.json", "robot_log/deploy.json"),
+    ],
+)
+@in_one_folder
+@given(st.data())
+def test_a_stored_file_with_a_wrong_or_missing_value_is_read_or_refused(name, originals, readers, data):
+    text = (originals / name).read_text()
+    tree = parent = json.loads(text) if name.endswith(".json") else yaml.safe_load(text)
+    *path, last = data.draw(st.sampled_from(list(places(tree))))
+    for key in path:
+        parent = parent[key]
+    parent[last] = data.draw(st.sampled_from([*JUNK, KeyError]))
+    if parent[last] is KeyError:
+        del parent[last]
+    read_each_way(readers, name, json.dumps(tree).encode())
