@@ -73,7 +73,7 @@ def main(name):
         for path in sorted(Path().rglob("*")):
             is_older = path.parent.name == "checkpoints" and path != max(path.parent.iterdir())
             if path.is_file() and not is_older and not path.match("*.png") and not path.match("report.html"):
-                archive.add(path, filter=lambda entry: entry.replace(uname="", gname="", mtime=0))
+                archive.add(path, filter=lambda entry: entry.replace(uname="", gname="", mtime=0, deep=False))
 
 
 if __name__ == "__main__":

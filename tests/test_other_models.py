@@ -68,7 +68,7 @@ def test_a_servo_starts_at_rest_at_home_with_its_gain(xml):
         '<general joint="pendulum" ctrlrange="0 255" gainprm="0.157" biastype="affine" biasprm="0 -20 -1"/>',
         f'<dcmotor {ON_JOINT} input="ff" resistance="1" motorconst="0.5"/>',
         f'<dcmotor {ON_JOINT} input="vel" resistance="1" motorconst="0.5" controller="0 0 1"/>',
-        f'<pid {ON_JOINT} input="vel" kv="1"/>',
+        '<pid joint="pendulum" input="vel" velrange="-2 2" kv="1"/>',
     ],
 )
 def test_a_control_in_another_unit_is_called_neither_a_position_nor_a_voltage(actuator):
@@ -131,7 +131,8 @@ def test_a_marker_s_slide_may_have_a_reference():
 
 def test_a_camera_sees_a_mocap_body_and_a_geom_where_they_are():
     world = """<light pos="0 0 2"/><camera name="c" pos="0 0 1"/>
-        <body mocap="true" pos="0.2 0.2 0"><geom size="0.1"/></body><body pos="0 -0.2 0"><geom name="o" size="0.1"/></body>"""
+        <body mocap="true" pos="0.2 0.2 0"><geom size="0.1"/></body>
+        <body pos="0 -0.2 0"><geom name="o" size="0.1"/></body>"""
     shift = {"quantity": "geom_pos", "elements": "o", "operation": "add", "axes": [0], "range": [0, 0.2]}
     xml = model(f"<motor {ON_JOINT}/>", world=world)
     with closing(environment_of(xml, {"shift": shift}, 2, camera={"name": "c"})) as environment:
