@@ -61,9 +61,12 @@ def model_path(name: str, folder: Path) -> Path:
     return ENVS / file if package == "simreal" else folder / name
 
 
+def all_shipped(group: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((CONFIGS / group).glob("*.yaml"))}
+
+
 def shipped(group: str, name: str) -> Path:
     """The file of one of simreal's own presets, whatever a user's config folder holds."""
-    presets = {path.stem: path for path in sorted((CONFIGS / group).glob("*.yaml"))}
-    if name not in presets:
+    if name not in (presets := all_shipped(group)):
         raise unknown(group, name, presets)
     return presets[name]

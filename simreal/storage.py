@@ -47,7 +47,11 @@ def write_json(path: Path, content: Any) -> None:
 
 def as_text(cell: str) -> str:
     """A spreadsheet would run a user's name that begins like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else cell
+
+
+def from_text(cell: str) -> str:
+    return cell.removeprefix("'")
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[str | float | None]]) -> None:

@@ -17,21 +17,23 @@ from helpers import write_task_folder
 from learners import small
 
 import simreal
+from simreal.workflows.setup import learner_class
 
 STORED = Path(__file__).resolve().with_name("stored")
 VARIANTS = ["sac blocks", "model_ddpg gp", "ppo gru", "ppo camera"]
+SMALLER = {"recurrent_size": 4, "latent_size": 2, "model_width": 8, "weights_hidden": [4], "skills": "learners/skills"}
 PATIENT = {"guard": {"stale_periods": 100, "range_margin": 1}}
 READINGS = {"joint_pos": [0.3], "joint_vel": [-1.0]}
 
 
 def train_learners():
-    for case in [*simreal.catalog()["learners"], *VARIANTS]:
+    for case in sorted([*simreal.catalog()["learners"], *VARIANTS], key="hierarchy".__eq__):
         settings = small(case)
         if case == "ppo camera":
             settings["task"]["camera"] = {"size": 16}
             settings["algo"]["vision"] = {"latent": 4, "inverse_weight": 1}
-        if case == "dreamer":
-            settings["algo"] |= {"recurrent_size": 4, "latent_size": 2, "model_width": 8}
+        known = learner_class(settings["algo"]["name"]).Config.model_fields
+        settings["algo"] |= {key: value for key, value in SMALLER.items() if key in known}
         simreal.train(**settings | {"steps": 128}, out=f"learners/{case}")
     for sampler in ("automatic", "doraemon", "active"):
         simreal.train(**small("a2c") | {"steps": 128}, sampler=sampler, out=f"learners/sampler {sampler}")

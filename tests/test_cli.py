@@ -1,5 +1,6 @@
 """The command line, as a user meets it."""
 
+import inspect
 import shutil
 import subprocess
 import sys
@@ -90,6 +91,7 @@ def test_cfg_shows_tuned_settings_with_overrides_and_runs_nothing(cli, tmp_path)
         ("train task=furuta init=nowhere", "nowhere does not exist"),
         ("train task=go1_walk task.seconds=0.5", "settle_seconds"),
         ("demo task=ant", "no twin"),
+        ("adapt task=pendulum robot=twin algo=teacher", "cannot be exported"),
     ],
 )
 def test_a_wrong_call_gets_a_short_message_and_leaves_nothing(command, message, cli, tmp_path):
@@ -113,12 +115,22 @@ def test_odd_folder_names_are_taken_as_written(folder, cli):
         ("bob's.csv", ["bob's.csv"]),
         ("run[1]", ["run[1]"]),
         ("[é,2]", ["é", "2"]),
+        ("~/log.csv", [f"{Path.home()}/log.csv"]),
         ("['a,b',c]", ["a,b", "c"]),
     ],
 )
 def test_a_list_of_files_is_taken_as_written(written, meant, cli, monkeypatch):
     monkeypatch.setattr("simreal.cli.composition.call", called := Mock())
     assert cli("identify", f"held_out={written}")[0] == 0 and called.call_args.args[1] == {"held_out": meant}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_every_key_that_takes_a_path_takes_an_odd_one(verb, cli, monkeypatch):
+    monkeypatch.setattr("simreal.cli.composition.call", called := Mock())
+    keys = inspect.signature(getattr(simreal, VERBS[verb].function)).parameters
+    paths = [key for key, each in keys.items() if "Path" in str(each.annotation)]
+    assert cli(verb, *(f"{key}=é (2)" for key in paths))[0] == 0
+    assert all("é (2)" in str(called.call_args.args[1][key]) for key in paths)
 
 
 def test_a_job_of_a_multirun_equals_that_job_alone(cli, tmp_path):

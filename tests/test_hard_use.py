@@ -1,5 +1,6 @@
 """Kills, full disks, read-only folders, odd paths, rivals, and other people's files."""
 
+import csv
 import errno
 import json
 import logging
@@ -8,17 +9,21 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 import pytest
 import recorded
 import torch
 from buses import CHECKOUT
+from exports import STRICT
 from helpers import TINY, learned_state, same, untimed_metrics, write_task_folder
 
 import simreal
 from simreal import SimrealError
 from simreal.outputs import all_at_once
+from simreal.runtime.log import LogWriter, read_log
 from simreal.workflows import run_folder
 
 WRITERS = {
@@ -120,6 +125,34 @@ def test_the_code_in_someone_s_bundle_runs_only_by_consent_and_that_in_a_run_is_
     run_folder.read_setup(run)
     assert heard == [("WARNING", False)] and Path("it ran").exists()
     assert cli(*sweep, "trust_code=true")[0] == 0
+
+
+@pytest.mark.draws
+def test_names_from_a_robot_s_file_stay_text_from_new_to_the_fit():
+    odd = {"pan": "<script>alert(1)</script>", "shoulder": '=1+1,"é"', "elbow": "*/ $x_{$ \\ %s"}
+    urdf = (CHECKOUT / "docs/tutorial/arm.urdf").read_text()
+    for plain, name in odd.items():
+        urdf = urdf.replace(f'"{plain}"', quoteattr(name))
+    Path("arm.urdf").write_text(urdf, encoding="utf-8")
+    simreal.new("arm.urdf", template="reach", out="arm")
+    bundle = simreal.export(simreal.train({"name": "arm", "seconds": 0.2}, **TINY))
+    assert simreal.Controller.load(bundle).outputs == list(odd.values())
+    subprocess.run(["cc", *STRICT, "-c", *(bundle / "c").glob("*.c")], check=True)
+    simreal.deploy(bundle, robot="twin", episodes=1, seconds=0.2, out="log")
+    assert simreal.replay(bundle, "log")["first_difference"] is None
+    simreal.excite(robot="twin", task="arm", seconds=2.5, out="motions")
+    simreal.identify("arm", logs=["motions"], fit="damping", out="fit")
+    page = Path("fit/report.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;alert" in page and "<script>alert" not in page
+    with Path("log/log.csv").open(encoding="utf-8") as file:
+        titles = next(csv.reader(file))
+    assert f"output.{odd['shoulder']}" in titles and not any(title[0] == "=" for title in titles)
+
+
+def test_a_sensor_named_like_a_formula_is_text_in_a_log_and_is_found_again(tmp_path):
+    with closing(LogWriter(tmp_path, {"=1+1": ["0"]})) as log:
+        log.write(0, 0, {"=1+1": [3]})
+    assert "'=1+1.0" in Path("log.csv").read_text() and read_log(Path("log.csv"))["=1+1.0"] == 3
 
 
 def test_a_pickle_in_a_checkpoint_s_place_is_not_run(furuta_run, cli):

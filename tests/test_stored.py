@@ -10,6 +10,7 @@ from helpers import TINY, environment_of, hold, learned_state
 from store import READINGS, STORED
 
 import simreal
+from simreal.randomization.table import resolve_table
 from simreal.recordings.formats import read_sheet
 from simreal.runtime.wiring import load_wiring
 from simreal.training.metrics import read_metrics
@@ -51,7 +52,7 @@ def test_datasets_logs_a_wiring_and_a_fit_can_be_used(expected):
     run = simreal.train("pendulum", **TINY | {"algo": algo, "steps": 64})
     assert json.loads((run / "data/dataset.json").read_text())["steps"] == 30 + 30 + 18 + 8
     assert len(simreal.StepSequence.load("dataset/steps.pt")) == 30
-    assert read_sheet(Path("motions")).facts["task"] == "excite"
+    assert read_sheet(Path("motions")).facts.task == "excite"
     wiring, _ = load_wiring("wiring.yaml")
     assert wiring.confirmed == wiring.checksum(wiring.build_driver())
 
@@ -60,5 +61,4 @@ def test_datasets_logs_a_wiring_and_a_fit_can_be_used(expected):
         hold(environment_of(Path("fitted.xml").read_text(), **more), 5, 0.1) for more in ({}, {"residual": "fit"})
     )
     assert 0 < (plain - mended).abs().max() < 0.01
-    task = {"name": "pendulum", "model": "fit/model.xml", "pendulum": "a", "observation": ["joint_pos"]}
-    assert simreal.check(task, randomization="fit/randomization.yaml").effects
+    assert list(resolve_table("fit/randomization.yaml", {})) == ["damping_a", "damping_b"]

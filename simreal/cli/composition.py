@@ -165,7 +165,8 @@ def _for_hydra(override: str, multirun: bool, choices: tuple[str, ...]) -> str:
 
 
 def _quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()
+    """Not every shell expands the ~ in key=~/folder."""
+    return QuotedString(f"{Path.home()}{text[1:]}" if text.startswith("~/") else text, Quote.single).with_quotes()
 
 
 def _help(verb: str) -> str:

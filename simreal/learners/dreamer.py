@@ -153,8 +153,9 @@ class Dreamer(Learner):
     def model_losses(self, batch: Tensors) -> tuple[Tensors, Tensor]:
         """Negative log-likelihoods, less their constants, and the divergence; and the states."""
         config, model = self.config, self.model
-        steps = (batch[name] for name in ("observation", "previous_action", "done"))
-        states, posterior, prior = model.follow(batch["memory"][0], *steps, self.draws)
+        states, posterior, prior = model.follow(
+            batch["memory"][0], batch["observation"], batch["previous_action"], batch["done"], self.draws
+        )
         reward, ending = self.outcome(torch.cat([states, batch["action"]], -1)).chunk(2, -1)
 
         def misfit(foretold: Tensor, true: Tensor) -> Tensor:

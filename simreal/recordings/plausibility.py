@@ -104,7 +104,7 @@ def check_base_is_fixed(sheet: Sheet, is_on_stand: bool) -> None:
     ]
     if any(len(each) > 5 and np.convolve(each, np.ones(5) / 5, "valid").std() > _STILL_BASE for each in gyro):
         raise SimrealError(f"The base moves in {sheet.label}, and a walking log cannot be fitted.\n{STAND_ADVICE}")
-    if not (is_on_stand or sheet.facts.get("task") == "excite"):
+    if not (is_on_stand or sheet.facts.task == "excite"):
         raise SimrealError(
             f"The model's base floats, and {sheet.label} does not have its state, so a walking log cannot be fitted.\n"
             f"{STAND_ADVICE} If this log was made so, add stand=true."

@@ -69,17 +69,13 @@ class RecordingReader:
 
     def recordings(self) -> list[Recording]:
         sheet = self.sheet
-        if sheet.facts.get("dry_run"):
+        if sheet.facts.dry_run:
             raise SimrealError(f"{sheet.label} is of a dry run, in which no command was sent. Record with torque on.")
         if not (column := sheet.find("episode") or sheet.find("episode_index")):
             return self._episode(None)
         episode = self._numbers(column)
         edges = [0, *(np.flatnonzero(np.nan_to_num(np.diff(episode))) + 1), len(episode)]
-        if (
-            sheet.facts.get("robot") == "twin"
-            and len(edges) > 2
-            and sheet.facts.get("twin", {}).get("individual") is None
-        ):
+        if sheet.facts.robot == "twin" and len(edges) > 2 and sheet.facts.twin.individual is None:
             log.warning(
                 "Each episode of %s is of another twin. For one robot, deploy with twin.individual=0.", sheet.label
             )
@@ -177,14 +173,17 @@ class RecordingReader:
 
     def _gains(self, kp: float) -> np.ndarray:
         gains, facts = asked_gains(self.model), self.sheet.facts
-        if facts.get("output_kind") not in (None, "position") and is_servo(self.model).any():
-            raise SimrealError(f"{self.sheet.label} has commands of {facts['output_kind']}, and the model has servos.")
-        if facts.get("output_kind") == "position":
+        if facts.output_kind not in (None, "position") and is_servo(self.model).any():
+            raise SimrealError(f"{self.sheet.label} has commands of {facts.output_kind}, and the model has servos.")
+        if facts.output_kind == "position":
             if not is_servo(self.model).all():
                 raise SimrealError(
                     f"{self.sheet.label} has target positions, and the model's actuators are not servos."
                 )
-            gains = np.array([facts["kp"], facts["kd"]])[:, [facts["outputs"].index(name) for name in self.outputs]]
+            logged = {name: pair for name, *pair in zip(facts.outputs, facts.kp, facts.kd, strict=False)}
+            if missing := [name for name in self.outputs if name not in logged]:
+                raise SimrealError(f"{self.sheet.label} has no gains for {listed(missing)}. Is it of another robot?")
+            gains = np.transpose([logged[name] for name in self.outputs])
         if self.columns.kp:
             if not is_servo(self.model).all():
                 raise SimrealError(

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from simreal.runtime.log import LogFacts
+
 MAX_ROWS = 2_000_000
 
 
@@ -17,7 +19,7 @@ class Sheet:
     """A column by its exact name. What is missing in it is NaN."""
     times: Mapping[str, np.ndarray] = field(default_factory=dict)
     """In seconds, for columns that have time stamps of their own."""
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: LogFacts = field(default_factory=LogFacts)
     """Of a log of ours, its deploy.json."""
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
 

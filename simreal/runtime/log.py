@@ -11,17 +11,36 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from simreal.errors import SimrealError, one_line
 from simreal.runtime.faults import Fault
 from simreal.runtime.worker import Worker
-from simreal.storage import as_text, read_text
+from simreal.settings import parse
+from simreal.storage import as_text, from_text, read_json, read_text
 
 FORMAT = 1
 LOG_FILE, RESULT_FILE = "log.csv", "deploy.json"
 RAMPING, WAITING, RUNNING = range(3)
 MAX_LOG_BYTES = 1_000_000_000
 _SYNC_SECONDS, _MOST_UNWRITTEN_ROWS = 1.0, 5000
+
+
+class _TwinFacts(BaseModel):
+    individual: int | None = None
+
+
+class LogFacts(BaseModel):
+    """What a log's readers need of its deploy.json."""
+
+    robot: str | None = None
+    task: str | None = None
+    dry_run: bool = False
+    twin: _TwinFacts = _TwinFacts()
+    output_kind: str | None = None
+    outputs: list[str] = []
+    kp: list[float] = []
+    kd: list[float] = []
 
 
 class LogWriter:
@@ -69,12 +88,21 @@ class BackgroundLog:
         self.worker.finish(seconds=10)
 
 
+def read_facts(path: Path) -> LogFacts:
+    fix = "Restore it from a copy."
+    stored = read_json(path, FORMAT, fix)
+    try:
+        return parse(LogFacts, stored)
+    except SimrealError as error:
+        raise SimrealError(f"{path} is damaged: {error} {fix}") from None
+
+
 def read_log(path: Path) -> dict[str, np.ndarray]:
     """Its columns. A last row that a crash cut off is left out."""
     text = read_text(path, MAX_LOG_BYTES, "a log")
     lines = io.StringIO(text[: text.rfind("\n") + 1], newline=None)
     try:
-        names = next(csv.reader(lines), [])
+        names = [*map(from_text, next(csv.reader(lines), []))]
         if names[:2] != ["episode", "time"] or len(set(names)) < len(names):
             raise SimrealError(
                 f"{path} is not a log as `simreal deploy` writes one. Name its folder, or its {LOG_FILE}."

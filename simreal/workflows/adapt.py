@@ -23,6 +23,7 @@ from simreal.storage import as_path, read_json, write_json
 from simreal.tasks.environment import TaskEnvironment
 from simreal.workflows.adaptations import FINAL, Refit, bayesian, simopt
 from simreal.workflows.campaign import Campaign
+from simreal.workflows.export import require_exportable
 from simreal.workflows.setup import resolve
 
 FORMAT = 1
@@ -85,6 +86,7 @@ def adapt(
     )
     ranks.require_one("adapt")
     setup = resolve(task, algo, randomization, steps=steps, seed=seed)
+    require_exportable(setup)
     with closing(setup.environment(1, seed=0)) as environment:
         if not isinstance(environment, TaskEnvironment) or setup.twin is None or environment.interface.goals:
             raise SimrealError("adapt needs a task that has a `twin` section, and is not a skill's. See docs/tasks.md.")

@@ -15,6 +15,9 @@ def catalog() -> dict[str, dict[str, str]]:
     def summaries(files: dict[str, Path]) -> dict[str, str]:
         return {name: str(read_yaml(path).get("summary", "")) for name, path in files.items()}
 
-    groups = {"tasks": "task", "learners": "algo", "samplers": "sampler"}
-    robots = {"twin": _TWIN} | summaries(shipped_wirings())
-    return {heading: summaries(presets.available(group)) for heading, group in groups.items()} | {"robots": robots}
+    return {
+        "tasks": summaries(presets.available("task")),
+        "learners": summaries(presets.all_shipped("algo")),
+        "samplers": summaries(presets.all_shipped("sampler")),
+        "robots": {"twin": _TWIN} | summaries(shipped_wirings()),
+    }

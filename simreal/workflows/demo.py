@@ -11,7 +11,7 @@ from simreal.settings import Choice, checked
 from simreal.storage import as_path
 from simreal.workflows.deploy import deploy
 from simreal.workflows.evaluate import evaluate
-from simreal.workflows.export import export
+from simreal.workflows.export import export, require_exportable
 from simreal.workflows.setup import resolve
 from simreal.workflows.sweep import sweep
 from simreal.workflows.train import train
@@ -45,6 +45,7 @@ def demo(
     setup = resolve(task, randomization=randomization)
     if setup.twin is None:
         raise SimrealError(f"task={setup.task.name} has no twin for the demo to end on. Use `simreal train` for it.")
+    require_exportable(setup)
     check_out(as_path(out), "a demo", ("sweep", "bundle", "twin"))
     run = train(task, randomization=randomization, seed=seed, steps=steps, minutes=minutes, out=out, quiet=quiet)
     log.info("Evaluating in randomized worlds")

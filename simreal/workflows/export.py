@@ -17,8 +17,17 @@ from simreal.tasks.base import TaskConfig
 from simreal.training.checkpoints import load_checkpoint
 from simreal.workflows.policies import Particle, load_one_policy, tuned_ranges
 from simreal.workflows.run_folder import TASK_FOLDER, copy_simulation, own_code, read_setup
+from simreal.workflows.setup import Setup
 
 log = logging.getLogger(__name__)
+
+
+def require_exportable(setup: Setup, run: str | Path = "RUN") -> None:
+    if hidden := simulation_only(getattr(setup.algo, "actor_sees", ())):
+        raise SimrealError(
+            f"This actor sees {', '.join(hidden)}, which a robot does not have, so it cannot be exported.\n"
+            f"Train a student of it, with algo=distill algo.teacher={run}, and export that."
+        )
 
 
 @checked
@@ -31,12 +40,8 @@ def export(run: str | Path, *, particle: Particle = "best", out: str | Path | No
     """
     check_out(as_path(out), "a bundle", (*CONTENTS, SIMULATION_FOLDER))
     setup = read_setup(Path(run))
+    require_exportable(setup, run)
     policy, index = load_one_policy(Path(run), setup, particle)
-    if hidden := simulation_only(policy.sees):
-        raise SimrealError(
-            f"The actor of {run} sees {', '.join(hidden)}, which a robot does not have.\n"
-            f"Train a student of it, with algo=distill algo.teacher={run}, and export that."
-        )
     with closing(setup.environment(1, seed=0)) as environment:
         bundle = build_bundle(environment, policy)
 

@@ -11,7 +11,7 @@ from simreal.runtime.attitude import gravity_direction
 from simreal.runtime.controller import Controller
 from simreal.runtime.log import FORMAT, LOG_FILE, RESULT_FILE, RUNNING, read_log
 from simreal.settings import checked
-from simreal.storage import as_text, read_json
+from simreal.storage import read_json
 
 Columns = dict[str, np.ndarray]
 TOLERANCE = 1e-3  # of an output's scale; another computer rounds differently
@@ -34,7 +34,7 @@ def replay(bundle: str | Path, log: str | Path) -> dict[str, Any]:
         raise SimrealError(f"{path} ends before the policy was started, so there is nothing to replay.")
 
     def group(name: str, elements: list[str]) -> np.ndarray:
-        titles = [as_text(f"{name}.{element}") for element in elements]
+        titles = [f"{name}.{element}" for element in elements]
         for title in (title for title in titles if title not in columns):
             raise SimrealError(f"{path} has no column {title}, so it is not a log of {bundle}.")
         return np.transpose([columns[title] for title in titles])

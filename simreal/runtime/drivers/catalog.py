@@ -1,38 +1,42 @@
 """From a wiring's `driver.name` to its class."""
 
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from simreal.data import HARDWARE
 from simreal.errors import SimrealError, one_line, require_extra, unknown
 from simreal.presets import import_class, import_file
 from simreal.runtime.drivers.base import Driver
+from simreal.settings import read_yaml
 
-_SHIPPED = {
-    "feetech": "feetech:Feetech",
-    "dynamixel": "dynamixel:Dynamixel",
-    "can_mit": "can_mit:CanMit",
-    "serial_link": "serial_link:SerialLink",
-    "ros2": "ros2:Ros2",
-    "unitree": "unitree:Unitree",
-}
-_NEEDS = {
-    "dynamixel": ("dynamixel_sdk", "dynamixel-sdk"),
-    "can_mit": ("can", "python-can"),
-    "unitree": ("cyclonedds",) * 2,
-}
+_PACKAGES = {"dynamixel_sdk": "dynamixel-sdk", "can": "python-can", "cyclonedds": "cyclonedds"}
+
+
+@cache
+def shipped_drivers() -> list[str]:
+    """Those that the shipped wirings name. The driver can_mit is the class CanMit in can_mit.py."""
+    return sorted({read_yaml(path)["driver"]["name"] for path in HARDWARE.glob("*.yaml")})
+
+
+def _shipped_class(name: str) -> type[Driver]:
+    if name not in shipped_drivers():
+        raise unknown("driver", name, [*shipped_drivers(), "file.py:Class"])
+    if name == "ros2" and not find_spec("rclpy"):
+        raise SimrealError("The driver ros2 needs rclpy. Source your ROS 2 setup file, and use its Python.")
+    try:
+        return import_class(f"simreal.runtime.drivers.{name}:{name.title().replace('_', '')}")
+    except ModuleNotFoundError as error:
+        if (module := str(error.name).partition(".")[0]) in _PACKAGES:
+            require_extra(module, _PACKAGES[module], f"The driver {name}")
+        raise
 
 
 def driver_class(name: str) -> type[Driver]:
     """A shipped driver's name, or `file.py:Class`, or `package.module:Class`."""
     source, _, class_name = name.rpartition(":")
     if not source:
-        if name not in _SHIPPED:
-            raise unknown("driver", name, [*_SHIPPED, "file.py:Class"])
-        if name == "ros2" and not find_spec("rclpy"):
-            raise SimrealError("The driver ros2 needs rclpy. Source your ROS 2 setup file, and use its Python.")
-        if name in _NEEDS:
-            require_extra(*_NEEDS[name], f"The driver {name}")
-        return import_class(f"simreal.runtime.drivers.{_SHIPPED[name]}")
+        return _shipped_class(name)
     try:
         found = getattr(import_file(Path(source)), class_name) if source.endswith(".py") else import_class(name)
     except (ImportError, SyntaxError, AttributeError) as error:
