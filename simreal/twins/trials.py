@@ -63,7 +63,7 @@ class Trials:
         if request.min_reachability and "reachability" not in manifest["extras"]:
             raise SimrealError("This controller gives no reachability. Export a run of algo=skills for that.")
         check_names(config, nominal := spec.compile())
-        self.camera = config.camera and OnboardCamera(nominal, config.camera, LOOKS, 1, 1)
+        self.camera = OnboardCamera(nominal, config.camera, LOOKS, 1, 1) if config.camera else None
         first = self.twin(0)
         run_controller(controller, first, 0, lambda *_: True)  # refuses a mismatch before there is a log
         self.groups = controller.inputs | {"output": controller.outputs} | first.truths
