@@ -9,7 +9,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from simreal.errors import SimrealError, one_line, unknown
-from simreal.storage import read_text
+from simreal.storage import read_json, read_text
 
 MAX_YAML_BYTES, MAX_YAML_VALUES = 1_000_000, 100_000
 
@@ -53,6 +53,15 @@ def parse(cls: type[SettingsT], values: Any, key: str = "") -> SettingsT:
             raise SimrealError(f"{where}: {first['ctx']['error']}".removeprefix(": ")) from None
         cause = first["msg"].replace("Input should", "it should", 1)
         raise SimrealError(f"{where}={str(first['input'])[:80]} is not valid: {cause}.") from None
+
+
+def read_stored(cls: type[SettingsT], path: Path, newest: int, fix: str) -> SettingsT:
+    """A JSON file that simreal wrote."""
+    content = read_json(path, newest, fix)
+    try:
+        return parse(cls, content)
+    except SimrealError as error:
+        raise SimrealError(f"{path} is damaged: {str(error).partition('. Give it')[0].rstrip('.')}.\n{fix}") from None
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:

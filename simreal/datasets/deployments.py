@@ -23,7 +23,7 @@ Columns = dict[str, np.ndarray]
 def read_deployment(folder: Path, environment: Environment, build: Callable[[int], Environment] | None) -> StepSequence:
     """`build` makes that many worlds, to work the rewards out in. Without it they are zero."""
     observer, log = environment.observer, read_log(folder / LOG_FILE)
-    interface, is_running = observer.interface, log.get("loop.phase", log["time"] * 0 + RUNNING) == RUNNING
+    interface, is_running = observer.interface, log.get("loop.phase", np.full(len(log["time"]), RUNNING)) == RUNNING
     log = {name: values[is_running] for name, values in log.items()}
     edges = [0, *(np.flatnonzero(np.diff(log["episode"])) + 1), len(log["time"])]
     parts = [{name: values[first:end] for name, values in log.items()} for first, end in pairwise(edges)]

@@ -11,7 +11,8 @@ from simreal.errors import SimrealError, one_line
 from simreal.recordings.lerobot import read_lerobot
 from simreal.recordings.rosbag import read_bag
 from simreal.recordings.sheet import Sheet
-from simreal.runtime.log import LOG_FILE, RESULT_FILE, read_facts, read_log
+from simreal.runtime.log import FORMAT, LOG_FILE, RESULT_FILE, LogFacts, read_log
+from simreal.settings import read_stored
 from simreal.storage import MAX_JSON_BYTES, read_text
 from simreal.tables import read_table, to_number
 
@@ -32,7 +33,7 @@ def read_sheet(path: Path) -> Sheet:
     if path.suffix.lower() in (".json", ".jsonl"):
         return _read_json(path)
     if path.name == LOG_FILE and path.with_name(RESULT_FILE).is_file():
-        facts = read_facts(path.with_name(RESULT_FILE))
+        facts = read_stored(LogFacts, path.with_name(RESULT_FILE), FORMAT, "Restore it from a copy.")
         return Sheet.of(path, read_log(path), facts=facts)
     table = read_table(path)
     return Sheet(str(path), table.names, table.numbers, place=lambda row: f"line {table.line(row)}")

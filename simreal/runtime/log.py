@@ -16,8 +16,7 @@ from pydantic import BaseModel
 from simreal.errors import SimrealError, one_line
 from simreal.runtime.faults import Fault
 from simreal.runtime.worker import Worker
-from simreal.settings import parse
-from simreal.storage import as_text, from_text, read_json, read_text
+from simreal.storage import as_text, from_text, read_text
 
 FORMAT = 1
 LOG_FILE, RESULT_FILE = "log.csv", "deploy.json"
@@ -86,15 +85,6 @@ class BackgroundLog:
     def close(self) -> None:
         self.worker.submit(self.writer.close)
         self.worker.finish(seconds=10)
-
-
-def read_facts(path: Path) -> LogFacts:
-    fix = "Restore it from a copy."
-    stored = read_json(path, FORMAT, fix)
-    try:
-        return parse(LogFacts, stored)
-    except SimrealError as error:
-        raise SimrealError(f"{path} is damaged: {error} {fix}") from None
 
 
 def read_log(path: Path) -> dict[str, np.ndarray]:

@@ -14,17 +14,19 @@ from simreal.terrain.layout import ArenaName, Terrain
 if TYPE_CHECKING:
     import mujoco
 
+_MOST_SECONDS = 3600
+
 
 class Goal(Settings):
     """A joint to hold upright, a point to reach, commands to follow, or terrain to cross. None is not scored."""
 
     upright: str | None = None
     upright_degrees: PositiveFloat = 10.0
-    hold_seconds: PositiveFloat = 2.0
+    hold_seconds: float = Field(default=2.0, gt=0, le=_MOST_SECONDS)
     inside: dict[str, PositiveFloat] = Field(default={})
     """Joints that must never get further than this from zero."""
     max_command: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
-    settle_seconds: NonNegativeFloat = 1.0
+    settle_seconds: float = Field(default=1.0, ge=0, le=_MOST_SECONDS)
     velocity_tolerance: PositiveFloat = 0.15
     yaw_tolerance: PositiveFloat = 0.25
     crossing_speed: tuple[PositiveFloat, PositiveFloat] | None = None
@@ -45,7 +47,7 @@ class Goal(Settings):
 
 
 class TwinConfig(Settings):
-    seconds: float = Field(default=6.0, gt=0, le=3600)
+    seconds: float = Field(default=6.0, gt=0, le=_MOST_SECONDS)
     off_nominal: tuple[NonNegativeFloat, NonNegativeFloat] = (0.10, 0.15)
     """Each parameter is this far above or below its nominal value, drawn anew for each episode."""
     individual: Seed | None = None
@@ -74,6 +76,8 @@ class TwinConfig(Settings):
             raise SimrealError("goal has both max_command and crossing_speed. Set one of them to null.")
         if bool(self.goal.tool) != bool(self.goal.targets):
             raise SimrealError("goal.tool and goal.targets go together. Set both, or neither.")
+        if self.goal.marker and not self.goal.targets:
+            raise SimrealError("goal.marker is moved to a point in goal.targets. Set those, or remove it.")
         if self.goal.inside and not self.goal.upright:
             raise SimrealError("goal.inside is only scored with goal.upright. Set that, or remove it.")
         return self

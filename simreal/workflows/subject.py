@@ -14,7 +14,7 @@ from simreal.interface.actor import Actor
 from simreal.randomization.table import Entry, Table, dump_table, parse_table, resolve_table
 from simreal.runtime.controller import Controller
 from simreal.runtime.manifest import POLICY_FILE, SIMULATION_FOLDER, read_verified
-from simreal.settings import Choice, Settings
+from simreal.settings import Choice, Seed, Settings
 from simreal.sweeps.axes import Span
 from simreal.sweeps.bench import WORLDS, Bench
 from simreal.sweeps.layout import Layout
@@ -37,7 +37,7 @@ class Conditions(Settings):
     episodes: int
     others: Literal["typical", "drawn"]
     success_return: float | None
-    seed: int
+    seed: Seed
 
 
 @dataclass(frozen=True)

@@ -3,37 +3,56 @@
 import logging
 from copy import copy
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel, FiniteFloat
 
-from simreal.errors import SimrealError
+from simreal.errors import SimrealError, unknown
 from simreal.evaluation.video import write_video
 from simreal.evaluation.viewer import check_screen, live_view
-from simreal.settings import parse
-from simreal.storage import read_json
+from simreal.settings import Seed, read_stored
 from simreal.sweeps.records import FORMAT, JSON_FILE
 from simreal.workflows.subject import Conditions, open_subject
 
 log = logging.getLogger(__name__)
 
 
+class _Cell(BaseModel):
+    values: dict[str, FiniteFloat]
+    worst_episode: Seed
+    others_drawn: bool
+
+
+class _Source(BaseModel):
+    kind: Literal["run", "bundle"]
+    path: Path
+    version: int | str
+    particle: int | None
+
+
+class _Stored(BaseModel):
+    source: _Source
+    conditions: Conditions
+    cells: list[_Cell]
+    worst: _Cell
+
+
 def replay_cell(sweep: Path, number: int | None, video: Path | None) -> Path | None:
-    stored = read_json(sweep / JSON_FILE, FORMAT, "Name a folder that `simreal sweep` wrote.")
-    try:
-        cells, source, conditions = stored["cells"], stored["source"], parse(Conditions, stored["conditions"])
-        if number is not None and number >= len(cells):
-            raise SimrealError(f"cell={number} is not in {sweep}, which has cells 0 to {len(cells) - 1}.")
-        cell, path = stored["worst"] if number is None else cells[number], (sweep / source["path"]).resolve()
-        episode = cell["values"], cell["worst_episode"], cell["others_drawn"]
-        run, bundle = (path if source["kind"] == kind else None for kind in ("run", "bundle"))
-        version, particle = source["version"], source["particle"]
-    except (KeyError, TypeError) as error:
-        raise SimrealError(f"{sweep / JSON_FILE} is damaged at {error}. Sweep again.") from None
+    stored = read_stored(_Stored, sweep / JSON_FILE, FORMAT, "Name a folder that `simreal sweep` wrote.")
+    if number is not None and number >= len(stored.cells):
+        raise SimrealError(f"cell={number} is not in {sweep}, which has cells 0 to {len(stored.cells) - 1}.")
+    cell, source = stored.worst if number is None else stored.cells[number], stored.source
     check_screen(video)
-    subject = open_subject(run, bundle, "best" if particle is None else particle)
-    if subject.identity["version"] != version:
+    path = (sweep / source.path).resolve()
+    run, bundle = (path if source.kind == kind else None for kind in ("run", "bundle"))
+    subject = open_subject(run, bundle, "best" if source.particle is None else source.particle)
+    if subject.identity["version"] != source.version:
         log.warning("%s has changed since the sweep, so this episode may go otherwise.", path)
-    study, _ = subject.study(conditions)
+    study, _ = subject.study(stored.conditions)
+    for name in cell.values.keys() - study.axes.keys():
+        raise unknown(f"parameter in {sweep / JSON_FILE}:", name, study.axes)
+    episode = cell.values, cell.worst_episode, cell.others_drawn
     worlds, dt = study.bench.environment.worlds, study.bench.environment.config.dt
     if video is None:
         with live_view(worlds, dt) as show:
