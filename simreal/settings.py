@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 
@@ -107,8 +108,9 @@ def split_choice(choice: Choice | None) -> tuple[str | None, dict[str, Any]]:
     return (None if name is None else str(name)), changes
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping as plain data. Reads `1e-3` as a number and refuses a key that is given twice."""
+@functools.lru_cache(maxsize=128)
+def _parse_yaml(text: str) -> Any:
+    """Kept, because parsing is slow, and one command reads its presets and its run's settings many times."""
     import yaml
     from omegaconf import OmegaConf
 
@@ -117,11 +119,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
         parts = node.value if isinstance(node, yaml.CollectionNode) else ()
         return 1 + sum(values_in(part[1] if isinstance(part, tuple) else part) for part in parts)
 
+    if "&" in text and values_in(yaml.compose(text, yaml.SafeLoader)) > MAX_YAML_VALUES:
+        raise ValueError(f"its aliases make more than {MAX_YAML_VALUES:,} values")
+    return OmegaConf.to_container(OmegaConf.create(text), resolve=False)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML mapping as plain data. Reads `1e-3` as a number and refuses a key that is given twice."""
     text = read_text(path, MAX_YAML_BYTES, "a config file")
     try:
-        if "&" in text and values_in(yaml.compose(text, yaml.SafeLoader)) > MAX_YAML_VALUES:
-            raise ValueError(f"its aliases make more than {MAX_YAML_VALUES:,} values")
-        content = OmegaConf.to_container(OmegaConf.create(text), resolve=False)
+        content = deepcopy(_parse_yaml(text))
     except Exception as error:
         raise SimrealError(f"{path} is not valid YAML: {one_line(error)}.") from None
     if not isinstance(content, dict):

@@ -14,7 +14,7 @@ from pathlib import Path
 import simreal
 from simreal.training import checkpoints, curves
 
-SETTINGS = {"worlds": 4, "steps": 384, "threads": 1, "checkpoint_seconds": 0, "quiet": True}
+SETTINGS = {"worlds": 4, "steps": 192, "threads": 1, "checkpoint_seconds": 0, "quiet": True}
 ALGO = {"horizon": 8, "minibatches": 1, "epochs": 1, "hidden": [8]}
 
 

@@ -19,7 +19,7 @@ QEMU = "qemu-system-arm -M mps2-an386 -nographic -monitor none -serial none -nic
 KINDS = {
     "feed-forward": ({"name": "go1_walk", "history": 2}, TINY["algo"] | {"symmetric": False}),
     "gru": ("pendulum", TINY["algo"] | {"recurrent": "gru", "activation": "tanh"}),
-    "lstm": ("arm_reach", TINY["algo"] | {"recurrent": "lstm", "activation": "elu"}),
+    "lstm": ({"name": "arm_reach", "max_speed": 0.2}, TINY["algo"] | {"recurrent": "lstm", "activation": "elu"}),
     "hierarchical": ("walker_hurdles", {"name": "hierarchy", "hidden": [16, 16], "batch_size": 16, "warmup_steps": 64}),
 }
 

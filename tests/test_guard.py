@@ -127,7 +127,8 @@ def test_volts_without_a_watchdog_need_consent(furuta_bundle, device):
     with pytest.raises(SimrealError, match="accept_no_watchdog"):
         run(furuta_bundle, robot)
     assert not device.commands
-    assert run(furuta_bundle, robot, accept_no_watchdog=True)["clamped_steps"] > 0
+    result = run(furuta_bundle, robot, accept_no_watchdog=True)
+    assert result["clamped_steps"] == result["clamped_by_output"]["arm"] > 0
     assert (
         np.abs([each.effort for each in device.commands]).max(0).tolist() == [0, 1e-4] and device.stopped_with is None
     )

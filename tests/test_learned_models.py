@@ -107,8 +107,10 @@ def test_a_residual_supplies_a_spring_that_the_model_lacks_and_travels_with_a_ru
 
     with pytest.raises(SimrealError, match="another robot"):
         simreal.train({"name": "furuta", "residual": "fit"}, **TINY)
-    task = {"name": "pendulum", "model": "arm.xml", "pendulum": "a", "residual": "fit", "observation": ["joint_pos"]}
-    run = simreal.train(task, randomization="none", **TINY)
+    Path("arm.yaml").write_text(
+        "extends: pendulum\ntwin: null\ntask: {model: arm.xml, pendulum: a, observation: [joint_pos]}"
+    )
+    run = simreal.train({"name": "arm.yaml", "residual": "fit"}, randomization="none", **TINY)
     before = simreal.evaluate(run, episodes=1)["return_mean"]
     shutil.rmtree("fit")
     assert np.isfinite(before) and simreal.evaluate(run, episodes=1)["return_mean"] == before

@@ -3,8 +3,9 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
+import torch
 from buses import CHECKOUT
-from helpers import TINY
+from helpers import TINY, shipped
 
 import simreal
 from simreal import SimrealError
@@ -72,6 +73,19 @@ def test_the_root_keeps_its_mass_and_fixed_links_their_names():
     data.qpos[2] = 5
     mujoco.mj_step(model, data, round(0.5 / model.opt.timestep))
     assert data.qpos[2] == pytest.approx(5 - 9.81 / 8, abs=0.03)
+
+
+def test_an_arm_s_controller_keeps_under_the_file_s_speed_limit():
+    slow = arm()
+    Path(slow).write_text(Path(slow).read_text().replace('velocity="20"', 'velocity="0.5"'))
+    assert make(slow, "reach")[3]["seconds"] == 5
+    environment = shipped("task", 1, "none")
+    environment.reset_all()
+    targets = [environment.worlds.ctrl.item()]
+    for action in [1.0] * 10 + [-1.0] * 5:
+        environment.step(torch.full((1, 1), action))
+        targets.append(environment.worlds.ctrl.item())
+    assert np.diff(targets) / 0.02 == pytest.approx([0.4] * 10 + [-0.4] * 5, abs=1e-4)
 
 
 def test_a_mimic_joint_follows_its_leader():

@@ -33,7 +33,7 @@ def default_overrides(overrides: dict[str, str]) -> list[str]:
         if extra in _EXTRAS and not (
             find_spec("hydra_plugins") and find_spec(f"hydra_plugins.hydra_{extra}_{_EXTRAS[extra]}")
         ):
-            raise SimrealError(f"{name} needs its Hydra plugin. In simreal's folder, run: pip install '.[{extra}]'")
+            raise SimrealError(f"{name} needs its Hydra plugin. Run: pip install 'simreal[{extra}]'")
         defaults |= _DEFAULTS.get(name, {})
     if "optuna" in chosen(overrides) and overrides.get("hydra/sweeper/sampler") != "grid":
         defaults["hydra.sweeper.sampler.seed"] = 0  # so that a repeated sweep comes upon its finished trials

@@ -29,6 +29,7 @@ class Observer(nn.Module):
     lower: Tensor
     upper: Tensor
     choices: Tensor
+    max_change: Tensor
 
     def __init__(self, interface: Interface, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
@@ -38,6 +39,7 @@ class Observer(nn.Module):
         for name in ("home", "scale", "lower", "upper"):
             self.register_buffer(name, torch.tensor(getattr(interface.outputs, name), dtype=dtype))
         self.register_buffer("choices", torch.arange(float(interface.outputs.choices)))
+        self.register_buffer("max_change", torch.tensor(interface.outputs.max_change or [], dtype=dtype))
 
         self.memory_sizes = {"last_action": len(interface.outputs.names)}
         if interface.clock_hz:
@@ -81,6 +83,9 @@ class Observer(nn.Module):
     def command(self, action: Tensor, memory: Tensors) -> tuple[Tensor, Tensors]:
         """What to send to the actuators, and the memory for the next step."""
         action = self.interface.outputs.clip(action.to(self.dtype))
+        if self.interface.outputs.max_change:
+            last = memory["last_action"]
+            action = torch.minimum(torch.maximum(action, last - self.max_change), last + self.max_change)
         memory = memory | {"last_action": action}
         if self.interface.clock_hz:
             phase = memory["phase"] + self.interface.clock_hz * self.interface.dt

@@ -28,6 +28,8 @@ class Outputs:
     kp: list[float]
     kd: list[float]
     action_limit: float = 1.0
+    max_change: list[float] | None = None
+    """How far an action may be from the last."""
 
     @property
     def choices(self) -> int:

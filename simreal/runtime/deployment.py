@@ -19,7 +19,7 @@ from simreal.runtime.loop import Policy
 from simreal.runtime.orders import Orders
 from simreal.runtime.preflight import check_fit, check_robot
 from simreal.runtime.robot import WiredRobot
-from simreal.runtime.wiring import Wiring
+from simreal.runtime.wiring import Wiring, name_of
 from simreal.storage import write_json
 
 _UNFINISHED = "a deployment that did not end by itself"
@@ -50,7 +50,7 @@ def run_deployment(
         connect(robot)
         guard = Guard(wiring, manifest)
         loop = GuardedLoop(policy, robot, guard, orders, check_robot(manifest, robot, guard))
-        folder = output_folder(out, f"{manifest.get('task')}-{path.stem}")
+        folder = output_folder(out, f"{manifest.get('task')}-{name_of(path)}")
         facts = {"format": FORMAT, "robot": str(path), "task": manifest.get("task"), "dry_run": terms.dry_run}
         facts |= {"dt": manifest["dt"], "sha256": manifest.get("sha256"), "wiring": wiring.model_dump(mode="json")}
         facts |= {key: manifest[key] for key in ("output_kind", "outputs", "kp", "kd")}

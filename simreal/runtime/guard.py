@@ -51,7 +51,10 @@ class Guard:
                 raise Fault(f"the reading {name} is not finite")
         beyond = np.maximum(self.lowest - state.position, state.position - self.highest)
         self._require(beyond <= limits.range_margin, state.position, "is at {:.3g}, outside its range")
-        self._require(np.abs(state.velocity) <= OVERSPEED * self.max_speed, state.velocity, "is too fast, at {:.3g}")
+        speed = np.abs(state.velocity)
+        self._require(
+            speed <= OVERSPEED * self.max_speed, speed / self.max_speed, "is too fast, at {:.2f} times its max_speed"
+        )
         if state.temperature is not None:
             self._require(state.temperature <= limits.max_temperature, state.temperature, "is too hot, at {:.0f} °C")
         if state.voltage is not None and limits.voltage:

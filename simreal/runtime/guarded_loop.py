@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -39,9 +40,15 @@ class Tally:
     missed_deadlines: int = 0
     """Steps that were not over when the next was due."""
     clamped_steps: int = 0
+    clamped_by_output: dict[str, int] = field(default_factory=dict)
     retries: int = 0
     stop: str | None = None
     stop_is_sound: bool = True
+
+    def count_clamps(self, outputs: list[str], is_clamped: np.ndarray) -> None:
+        self.clamped_steps += bool(is_clamped.any())
+        for name in compress(outputs, is_clamped):
+            self.clamped_by_output[name] = self.clamped_by_output.get(name, 0) + 1
 
 
 class GuardedLoop:
@@ -147,7 +154,8 @@ class GuardedLoop:
             if not self.is_dry:
                 self.robot.write(self.command)
                 row["sent"] = self.guard.sent(self.command)
-            self.tally.clamped_steps += phase == RUNNING and bool((self.guard.sent(self.command) != output).any())
+            if phase == RUNNING:
+                self.tally.count_clamps(self.manifest["outputs"], self.guard.sent(self.command) != output)
         finally:  # the row that caused a fault is the one most wanted
             done = time.monotonic()
             row["loop"] = np.array([phase, woke - self.due, done - woke, self.robot.retries - retries])

@@ -150,6 +150,10 @@ def shipped_wirings() -> dict[str, Path]:
     return {path.stem: path for path in sorted(HARDWARE.glob("*.yaml"))}
 
 
+def name_of(path: Path) -> str:
+    return path.resolve().parent.name if path.name == WIRING_FILE else path.stem
+
+
 def load_wiring(robot: Choice) -> tuple[Wiring, Path]:
     """By a shipped name, a file, or a folder that has a wiring.yaml; with any changes laid over it."""
     name, changes = split_choice(robot)

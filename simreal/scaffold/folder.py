@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from simreal.scaffold.anatomy import Anatomy
+from simreal.scaffold.arm import ACTION_SCALE
 from simreal.scaffold.scene import Draft
 from simreal.scaffold.source import Source
 from simreal.sim.model import ASSET_FOLDER, MODEL_FILE, save_model
@@ -16,6 +17,7 @@ from simreal.storage import write_atomically
 
 CONTENTS = ("task.yaml", "task.py", "wiring.yaml", MODEL_FILE, ASSET_FOLDER)
 _USUAL_SPEEDS, _FASTEST = {"walk": 20.0, "reach": 3.0}, 100.0  # rad/s
+_SPEED_SHARE = 0.8  # of the wiring's limit, for the policy: a servo overshoots, and its speed is read coarsely
 _WAYS = [("forward", "backward"), ("to the left", "to the right"), ("up", "down")]
 
 
@@ -26,9 +28,18 @@ def write_folder(folder: Path, template: str, source: Source, anatomy: Anatomy, 
     files.keep_trailing_newline = True
     joints = {anatomy.joints[joint]: _wired(template, source, anatomy, draft, joint) for joint in anatomy.driven}
     values = draft.settings | {"robot": source.name, "joints": joints, "walks": template == "walk"}
+    speeds = {name: float(f"{_SPEED_SHARE * joint['max_speed']:.3g}") for name, joint in joints.items()}
+    values |= {"max_speed": speeds, "seconds": _seconds_to_reach(anatomy, speeds)}
     values["encoders"] = list(joints) if len(joints) < len(anatomy.joints) else None
     for name, own in {"wiring.yaml": "wiring.yaml", "task.py": "task.py", "task.yaml": f"{template}.yaml"}.items():
         write_atomically(folder / name, files.get_template(f"{own}.j2").render(values))
+
+
+def _seconds_to_reach(anatomy: Anatomy, speeds: dict[str, float]) -> int:
+    """Time for the slowest hinge to cross its span of actions."""
+    is_hinge = anatomy.model.jnt_type[anatomy.driven] == mujoco.mjtJoint.mjJNT_HINGE
+    slowest = np.array(list(speeds.values()))[is_hinge].min(initial=np.inf)
+    return int(np.clip(np.ceil(2 * ACTION_SCALE / slowest), 2, 20))
 
 
 def _as_yaml(value: Any) -> str:

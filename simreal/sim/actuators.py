@@ -1,9 +1,11 @@
 """Reading a controller's outputs, gains and limits off the nominal model."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 
-from simreal.errors import SimrealError
+from simreal.errors import SimrealError, unknown
 from simreal.interface.spec import OutputKind, Outputs
 from simreal.sim.model import names
 
@@ -98,6 +100,18 @@ def describe_outputs(model: mujoco.MjModel, scale: float | None, kind: OutputKin
         kp=np.where(servo, kp, 0).tolist(),
         kd=np.where(servo, kd, 0).tolist(),
     )
+
+
+def limit_speed(outputs: Outputs, max_speed: float | dict[str, float] | None, dt: float) -> Outputs:
+    if not max_speed:
+        return outputs
+    if outputs.kind != "position":
+        raise SimrealError(f"task.max_speed is for position servos, and these outputs are of {outputs.kind}.")
+    speeds = max_speed if isinstance(max_speed, dict) else dict.fromkeys(outputs.names, max_speed)
+    for name in speeds.keys() - {*outputs.names}:
+        raise unknown("output in task.max_speed", name, outputs.names)
+    steps = np.array([speeds.get(name, np.inf) * dt for name in outputs.names])
+    return replace(outputs, max_change=np.minimum(steps / outputs.scale, 2 * outputs.action_limit).tolist())
 
 
 def describe_mechanics(model: mujoco.MjModel) -> dict[str, list[float]]:

@@ -23,6 +23,7 @@ Method = Literal["curves", "grid", "sobol", "nearest", "all"]
 MAX_CELLS, MAX_EPISODES = 20_000, 2_000_000
 _GLIMPSE_POINTS = 7  # of the heat map that comes with the curves
 _CELLS_PER_CURVE = 24
+_MOST_CLAUSES = 4
 _LEADING = 3  # parameters in the first sentence, besides the latency
 
 
@@ -88,12 +89,14 @@ class Findings:
         leads = [place < _LEADING or curve.axis.quantity == LATENCY for place, curve in enumerate(failing)]
         sentences = []
         for opening, leading in (("The policy", True), ("With more margin, it", False)):
-            if limits := [describe(curve) for curve, lead in zip(failing, leads, strict=True) if lead == leading]:
-                sentences.append(f"{opening} {'; '.join(limits)}.")
+            if curves := [curve for curve, lead in zip(failing, leads, strict=True) if lead == leading]:
+                sentences.append(f"{opening} {_clauses(curves)}.")
         if self.curves and not any(curve.holds for curve in self.curves.values()):
             sentences = [f"The policy succeeds in under {self.study.threshold:.0%} of episodes at every value tried."]
-        if safe := [describe(curve) for curve in self.curves.values() if curve.margin == float("inf")]:
-            sentences.append(f"As far as was tried, it {'; '.join(safe)}.")
+        if safe := [curve for curve in self.curves.values() if curve.margin == float("inf")]:
+            sentences.append(f"As far as was tried, it {_clauses(safe)}.")
+        if self.required and not self.unmet:
+            sentences.append("Every required range holds.")
         if inside := [name for name, curve in self.curves.items() if curve.holds and self._fails_as_trained(curve)]:
             sentences.append(f"It fails inside the training range of {', '.join(inside)}.")
         for grid in self.grids if not self.curves else ():
@@ -107,9 +110,10 @@ class Findings:
                 else f"No parameter changed an outcome: {self.sensitivity.success_rate:.0%} of the samples succeeded."
             )
         if found := self.nearest:
+            doubt = ", so it was not confirmed" * bool(self.study.holds(found.confirmation))
             sentences.append(
                 f"The nearest failure found has {self.say(found.cell.values)}: "
-                f"{found.confirmation.success_rate:.0%} success in new episodes."
+                f"{found.confirmation.success_rate:.0%} success in new episodes{doubt}."
             )
         return sentences
 
@@ -128,7 +132,13 @@ def describe(curve: Curve) -> str:
         return f"fails beyond {high} {name}"
     if curve.fails_above is None and curve.fails_below is not None:
         return f"fails below {low} {name}"
-    return f"holds from {low} to {high} {name}"
+    return f"{'holds from' if curve.fails_below is None else 'fails outside'} {low} to {high} {name}"
+
+
+def _clauses(curves: list[Curve]) -> str:
+    """The report has them all."""
+    rest = len(curves) - _MOST_CLAUSES
+    return "; ".join(map(describe, curves[:_MOST_CLAUSES])) + f"; and likewise with {rest} more" * (rest > 0)
 
 
 def investigate(study: Study, plan: Plan) -> Findings:

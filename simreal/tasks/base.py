@@ -44,6 +44,8 @@ class TaskConfig(Settings):
     """The robot's left-right symmetry, if it and the task have one."""
     action_scale: PositiveFloat | None = None
     """The output at action 1, less the output at action 0. By default, half of each control range."""
+    max_speed: PositiveFloat | dict[str, PositiveFloat] | None = None
+    """How fast a servo's target may move: of all, or by output. The controller itself keeps to it."""
     output: Literal["position", "torque", "voltage", "control"] | None = None
     """The outputs' unit, where the model does not show it."""
     reward: dict[str, float]

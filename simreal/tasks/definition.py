@@ -59,6 +59,8 @@ class TaskDefinition:
             if not path.is_file():
                 raise SimrealError(f"task={name} is a folder without a {TASK_FILE}. See docs/tasks.md for one.")
             name = path.resolve().parent.name if path.name == TASK_FILE else path.stem
+        elif len(path.parts) > 1:
+            raise SimrealError(f"task={name} does not exist. Check the path.")
         else:
             path = presets.find("task", name)
         return cls.read(name, path)

@@ -24,7 +24,7 @@ from simreal.randomization.samplers.base import SamplerConfig, sampler_class
 from simreal.randomization.samplers.uniform import UniformConfig
 from simreal.randomization.table import Table
 from simreal.rendering.onboard import MOCAP, OnboardCamera, check_camera, visible
-from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo
+from simreal.sim.actuators import describe_mechanics, describe_outputs, driven_joints, is_servo, limit_speed
 from simreal.sim.engines import Sim, build_worlds
 from simreal.sim.model import load_spec, names
 from simreal.sim.sensors import Sensor, Sensors, channel_spans, elements_by_reading, find_sensors
@@ -56,10 +56,11 @@ class TaskEnvironment(Environment):
         supplied = task_class.supplies(nominal, config)
         sensors = find_sensors(nominal, config.sensors, config.encoders, config.external)
         sensors += [Sensor(name, name, elements) for name, elements in supplied.items()]
+        outputs = describe_outputs(nominal, config.action_scale, config.output)
         interface = Interface(
             dt=config.dt,
             inputs=elements_by_reading(sensors) | (config.camera.inputs if config.camera else {}),
-            outputs=describe_outputs(nominal, config.action_scale, config.output),
+            outputs=limit_speed(outputs, config.max_speed, config.dt),
             terms=config.observation,
             history=config.history,
             clock_hz=config.clock_hz,

@@ -22,7 +22,7 @@ class _Status:
     def describe(self, share: float, row: dict[str, float]) -> str:
         self.recent.append((share, row))
         first_share, first = self.recent[0]
-        parts = [f"{share:4.0%}", f"{row['steps'] / 1e6:.2f}M steps"]
+        parts = [f"{share:4.0%}", f"{row['steps']:,.0f} steps"]
         if share > first_share:
             seconds = row["seconds"] - first["seconds"]
             left = round(seconds * (1 - share) / (share - first_share))

@@ -46,14 +46,15 @@ def _plot_motion(panels: list[Axes], episodes: list[Episode], goal: Goal, unit: 
     panels[1].set(title=second.partition(".")[2], xlabel="s", ylabel="rad or m")
     if goal.tool:
         panels[0].set(title="distance from the target", ylabel="cm", yscale="log")
-        panels[0].axhline(100 * goal.reach_tolerance, color="green", alpha=0.4)
+        panels[0].axhline(100 * goal.reach_tolerance, color="green", alpha=0.4, label="tolerance")
+        panels[0].legend()
     if goal.upright:
         panels[0].axhspan(0, goal.upright_degrees, color="green", alpha=0.12)
     if limit := goal.inside.get(second.partition(".")[2]):
         panels[1].axhspan(-limit, limit, color="green", alpha=0.06)
     for column in (column for column in episodes[0] if column.startswith("output.")):
         panels[2].plot(episodes[0]["time"], episodes[0][column], linewidth=0.8)
-    panels[2].set(title="output, first episode", xlabel="s", ylabel=unit)
+    panels[2].set(title="each output, in the first episode", xlabel="s", ylabel=unit)
 
 
 def _plot_scene(panels: list[Axes], episodes: list[Episode], goal: Goal) -> None:

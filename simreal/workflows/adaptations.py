@@ -61,7 +61,10 @@ def simopt(
                 )
             if not (fit / RESULT_FILE).exists():
                 shutil.rmtree(fit, ignore_errors=True)
-                log.info("%s", identify(setup.task.model, logs=logs, method=refit, window=0.3, out=fit)["verdict"])
+                found = identify(setup.task.model, logs=logs, method=refit, window=0.3, out=fit)
+                log.info("%s", found["verdict"])
+                for warning in found["warnings"]:
+                    log.warning("%s", warning)
             rows, model = dump_table(resolve_table(fit / TABLE_FILE, dump_table(setup.randomization))), fit / MODEL_FILE
             continue
         assert space

@@ -9,7 +9,7 @@ from simreal.runtime.calibration import calibrate_wiring
 from simreal.runtime.deployment import connect
 from simreal.runtime.faults import Fault
 from simreal.runtime.robot import WiredRobot
-from simreal.runtime.wiring import WIRING_FILE, load_wiring
+from simreal.runtime.wiring import WIRING_FILE, load_wiring, name_of
 from simreal.settings import Choice, checked
 from simreal.storage import as_path
 
@@ -34,4 +34,4 @@ def calibrate(robot: Choice, *, out: str | Path | None = None) -> Path:
             raise SimrealError("The input ended before the calibration did. Run it in a terminal.") from None
         except Fault as fault:
             raise SimrealError(f"The robot stopped answering: {fault}. Check its cables, and start again.") from None
-    return found.write_confirmed(output_folder(as_path(out), f"{path.stem}-wiring"))
+    return found.write_confirmed(output_folder(as_path(out), f"{name_of(path)}-wiring"))

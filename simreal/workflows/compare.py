@@ -167,6 +167,8 @@ def _verdict(groups: list[dict[str, Any]]) -> str:
     )
     if not others:
         return f"These runs differ at most in their seeds, and have {score}."
+    if best["success_rate"] == 0:
+        return "No run succeeds in any episode."
     level = [group["label"] for group in others if group["behind_best_ci"][0] <= 0]
     margin = f"It is not clearly ahead of {'; '.join(level)}." if level else "It is clearly ahead of the rest."
     if min(len(group["runs"]) for group in groups) < 3:

@@ -1,5 +1,6 @@
 """`simreal deploy`."""
 
+import logging
 import math
 from collections.abc import Mapping
 from numbers import Real
@@ -18,6 +19,10 @@ from simreal.settings import Choice, Fraction, Seed, checked, split_choice
 from simreal.storage import as_path
 
 TWIN_EPISODES = 20
+
+_USUAL_CLAMPS = 0.25  # as a share of the steps
+
+log = logging.getLogger(__name__)
 
 
 @checked
@@ -88,7 +93,15 @@ def deploy(
     last_row = math.inf if commands is None else orders.plan_from(Path(commands))
     if not (seconds or last_row):
         raise SimrealError(f"{commands} ends at time 0, and the run with it. Add a later row, or give seconds=.")
-    return run_deployment(controller, wiring, path, orders, Terms(seconds or last_row, **flags), as_path(out))
+    result = run_deployment(controller, wiring, path, orders, Terms(seconds or last_row, **flags), as_path(out))
+    if not dry_run and result["clamped_steps"] > _USUAL_CLAMPS * result["steps"]:
+        log.warning(
+            "The guard changed %.0f%% of the commands, most often of %s, so the robot did not move as in training. "
+            "Check the wiring's limits there. With task.max_speed, a policy learns to keep to a speed.",
+            100 * result["clamped_steps"] / result["steps"],
+            max(result["clamped_by_output"], key=result["clamped_by_output"].get),
+        )
+    return result
 
 
 def _features(goal: Mapping[str, Any], prefix: str = "") -> dict[str, float]:

@@ -11,7 +11,7 @@ from pydantic import PositiveFloat
 from simreal.errors import SimrealError
 from simreal.outputs import check_out, output_folder
 from simreal.presets import import_class, model_path
-from simreal.runtime.wiring import WIRING_FILE, load_wiring
+from simreal.runtime.wiring import WIRING_FILE, load_wiring, name_of
 from simreal.settings import Choice, Seed, checked
 from simreal.sim.model import load_spec, on_a_stand, silence_warnings
 from simreal.storage import as_path
@@ -49,10 +49,10 @@ def emulate(
     spec = load_spec(model_path(wiring.model, Path()))
     plant = Plant(on_a_stand(spec) if stand else spec, wiring, np.random.default_rng(seed))
     with closing(import_class(f"simreal.twins.emulators.{name}:Device")(plant, driver.config)) as device:
-        folder = output_folder(as_path(out), f"{path.stem}-emulated")
+        folder = output_folder(as_path(out), f"{name_of(path)}-emulated")
         wiring.changed({"driver": device.address, "emulated": True}).write_confirmed(folder)
         try:
-            log.info("Serving an emulated %s. In another terminal, use robot=%s\n%s", path.stem, folder, HELP)
+            log.info("Serving an emulated %s. In another terminal, use robot=%s\n%s", name_of(path), folder, HELP)
             serve(device, seconds or math.inf)
         finally:  # its address may soon be another device's
             for leftover in folder.glob(f"{WIRING_FILE}*"):

@@ -69,7 +69,8 @@ def train_until_bounded(run: Path, setup: Setup, train: Train) -> None:
         result["rounds"].append({"domains": domains, "mean_gap": float(gaps.mean()), "bound": bound})
         result["met"] = bool(gaps.any() and bound <= config.gap)
         write_json(path, result)
-        finding = f"is at most {bound:.4g}" if gaps.any() else "is unknown, because no reference beat the policy"
+        finding = f"is at most {bound:.4g}, if the references learned well"
+        finding = finding if gaps.any() else "is unknown, because no reference beat the policy"
         log.info("After %d domains, the optimality gap %s.", domains, finding)
     if not result["met"]:
         log.warning("%d rounds did not bound the gap by spota.gap=%g. See %s.", config.rounds, config.gap, path)
