@@ -9,10 +9,11 @@ import random
 import signal
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import simreal
-from simreal.training import checkpoints, curves
+from simreal.training import checkpoints
 
 SETTINGS = {"worlds": 4, "steps": 192, "threads": 1, "checkpoint_seconds": 0, "quiet": True}
 ALGO = {"horizon": 8, "minibatches": 1, "epochs": 1, "hidden": [8]}
@@ -25,7 +26,7 @@ def go_on(run):
 
 
 def main(count):
-    curves.write_figure = lambda path, _: path.touch()
+    import_module("simreal.workflows.train").plot_curves = lambda run, *_: (run / "curves.png").touch()
     go_on(Path("whole"))
     started = time.monotonic()
     go_on(Path("timed"))

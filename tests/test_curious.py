@@ -15,6 +15,15 @@ def test_it_finds_a_reward_that_ppo_does_not():
     assert success(name="curious", explorer_seconds=100) == 1 and success(name="ppo") == 0
 
 
+def test_an_action_far_outside_the_policy_counts_for_nothing_rather_than_nan():
+    learner, collector = learner_on("pendulum", 8, "curious", minibatches=2, initial_std=0.001, lr=0.01)
+    steps, _ = collector.collect(learner.act, 20)
+    steps.fields["action"] = steps.action + 1
+    learner.observe(steps)
+    learner.steps.acted.zero_()
+    assert learner.update(1.0)["loss/after"].isfinite()
+
+
 def test_each_step_is_weighed_against_the_policy_that_took_it():
     learner, collector = learner_on("pendulum", 8, "curious", recurrent="gru", explorer_seconds=0.2, minibatches=2)
     steps, _ = collector.collect(learner.act, 20)

@@ -22,6 +22,8 @@ from simreal.learners.ppo import clipped_surrogate
 from simreal.networks.action_statistics import ActionStatistics, compute_action_statistics
 from simreal.networks.novelty import Novelty
 
+_MOST_LOG_RATIO = 20.0
+
 
 class CuriousConfig(ActorCriticConfig):
     epochs: PositiveInt = 4
@@ -56,7 +58,8 @@ class Onlooker(ActorCritic):
         return {"old_value": value, "value_target": value + weight * raw, "advantage": weight * standardize(raw)}
 
     def policy_loss(self, steps: StepSequence, statistics: ActionStatistics) -> Tensor:
-        ratio = (statistics.log_prob - steps.old_log_prob).exp()
+        # The other's action may lie so far out that its ratio would overflow, and its weight of zero give NaN.
+        ratio = (statistics.log_prob - steps.old_log_prob).clamp(max=_MOST_LOG_RATIO).exp()
         return clipped_surrogate(ratio, self.advantage(steps), self.config.clip)
 
     def update(self, progress: float) -> dict[str, Tensor]:
