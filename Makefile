@@ -5,16 +5,16 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint tested-versions.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-scaling gpu lint benchmarks ros
+.PHONY: demo test test-slow gpu lint benchmarks ros
 
 demo: $(VENV)/.installed
 	$(BIN)/simreal demo
 
 test: $(VENV)/.installed-test
-	$(PYTEST) --dist worksteal -m 'not scaling'
+	$(PYTEST) --dist worksteal -m 'not slow'
 
-test-scaling: $(VENV)/.installed-test
-	$(PYTEST) --dist loadfile -m scaling
+test-slow: $(VENV)/.installed-test
+	$(PYTEST) --dist loadfile -m slow
 
 gpu: $(VENV)/.installed-gpu
 	$(BIN)/python benchmarks/gpu.py

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import torch
 from helpers import learner_on
 from toys import toy
@@ -16,12 +18,9 @@ def test_it_finds_a_reward_that_ppo_does_not():
 
 
 def test_an_action_far_outside_the_policy_counts_for_nothing_rather_than_nan():
-    learner, collector = learner_on("pendulum", 8, "curious", minibatches=2, initial_std=0.001, lr=0.01)
-    steps, _ = collector.collect(learner.act, 20)
-    steps.fields["action"] = steps.action + 1
-    learner.observe(steps)
-    learner.steps.acted.zero_()
-    assert learner.update(1.0)["loss/after"].isfinite()
+    learner, _ = learner_on("pendulum", 8, "curious")
+    steps = SimpleNamespace(old_log_prob=torch.tensor([-1e4, 0.0]), advantage=torch.tensor([0.0, 1.0]))
+    assert learner.policy_loss(steps, SimpleNamespace(log_prob=torch.tensor([-9e3, 0.0]))) == -0.5
 
 
 def test_each_step_is_weighed_against_the_policy_that_took_it():

@@ -13,7 +13,7 @@ import simreal
 from simreal.training.checkpoints import load_checkpoint, saved_ranks
 from simreal.training.metrics import read_metrics
 
-pytestmark = [pytest.mark.scaling, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 GPU = "cuda"
 
 

@@ -19,7 +19,7 @@ from simreal import SimrealError
 from simreal.training.checkpoints import load_checkpoint, saved_ranks
 from simreal.training.metrics import read_metrics
 
-pytestmark = pytest.mark.scaling
+pytestmark = pytest.mark.slow
 TRAIN = ["-m", "simreal", "train"]
 ENDLESS = [*TRAIN, "task=pendulum", "worlds=8", "minutes=5", "checkpoint_seconds=0.2", "out=run"]
 

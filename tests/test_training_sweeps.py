@@ -55,7 +55,7 @@ def test_a_job_whose_task_was_edited_is_not_taken_as_finished(cli):
     assert len(list(Path("many").glob("*/config.yaml"))) == 2
 
 
-@pytest.mark.scaling
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local", "ray"])
 def test_a_launcher_runs_jobs_on_a_core_each_and_survives_a_failed_one(launcher):
     pytest.importorskip(launcher.partition("_")[0])

@@ -16,7 +16,7 @@ from simreal.training.metrics import read_metrics
 PATIENT = "robot.guard.stale_periods=100"  # other tests hold the cores
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_tutorial_ends_with_the_tool_at_its_target(cli):
     shutil.copy(CHECKOUT / "docs/tutorial/arm.urdf", ".")
     with ExitStack() as running:

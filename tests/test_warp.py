@@ -17,7 +17,7 @@ from simreal.training.metrics import read_metrics
 from simreal.workflows.setup import resolve
 
 pytest.importorskip("warp")
-pytestmark = pytest.mark.scaling
+pytestmark = pytest.mark.slow
 TOLERANCE = 1e-3  # rad or m. docs/scaling.md states it
 SLIDING = """
 <mujoco><option timestep="0.005" integrator="implicitfast"/>
