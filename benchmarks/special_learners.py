@@ -21,7 +21,7 @@ VISION = {
 CASES = {
     "option_critic": [PENDULUM, "algo=option_critic"],
     "curious": [SPARSE],
-    "curious_gru": [SPARSE, "algo.recurrent=gru", "algo.critic_recurrent=none"],
+    "curious_gru": [SPARSE, "algo.recurrent=gru", "algo.critic_recurrent=none", "algo.lr=1.5e-3"],
     "sparse_ppo": [SPARSE, "algo=ppo"],
     **{f"camera{loss}": [CAMERA, *settings] for loss, settings in VISION.items()},
     **{f"camera_short{loss}": [CAMERA, "steps=50000", *settings] for loss, settings in VISION.items()},
