@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -71,6 +72,7 @@ def trained(name, **arguments):
 
     def spy(trainer):
         states.append({"learner": trainer.learner.state_dict(), "collector": trainer.collector.state_dict()})
+        time.sleep(0.5 * (name == "halves" and ranks.rank() == 0))  # so that the other could run ahead
         save(trainer)
 
     with patch.object(Trainer, "save", spy):

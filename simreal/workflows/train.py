@@ -80,9 +80,11 @@ def train(
     with ranks.joined():
         quiet = quiet or ranks.rank() > 0
         if resume is None:
-            return _bound_gap(_start(plan(**fixed, **adjustable), as_path(out), quiet), quiet)
-        setup = _plan_resumption(Path(resume), fixed | {"out": out}, adjustable)
-        return _bound_gap(_resume(Path(resume), setup, quiet), quiet)
+            run = _start(plan(**fixed, **adjustable), as_path(out), quiet)
+        else:
+            run = _resume(Path(resume), _plan_resumption(Path(resume), fixed | {"out": out}, adjustable), quiet)
+        ranks.everyones("The run is written.")  # or a rank's next call could read an older checkpoint
+        return _bound_gap(run, quiet)
 
 
 def _plan_resumption(resume: Path, fixed: dict[str, Any], adjustable: dict[str, Any]) -> Setup:
@@ -155,6 +157,8 @@ def _resume(run: Path, setup: Setup, quiet: bool, expected_done: bool = False) -
         run_folder.require_begun(run)
         checkpoint = checkpoints.load_checkpoint(run)
         steps, seconds = checkpoint["steps"], checkpoint["seconds"]
+        if len(set(found := ranks.everyones(steps))) > 1:
+            raise SimrealError(f"The ranks see different checkpoints in {run}, at steps {found}. Is it shared by all?")
         if _budget(setup).share_used(steps, seconds) >= 1:
             if not expected_done:
                 log.info("%s has used its budget, with %d steps. To go on, give more steps= or minutes=.", run, steps)
