@@ -15,6 +15,7 @@ from torch.distributed import TCPStore
 import simreal
 from simreal import ranks
 from simreal.experience.step_sequence import StepSequence
+from simreal.training.checkpoints import save_checkpoint
 from simreal.training.loop import Trainer
 
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
@@ -72,10 +73,13 @@ def trained(name, **arguments):
 
     def spy(trainer):
         states.append({"learner": trainer.learner.state_dict(), "collector": trainer.collector.state_dict()})
-        time.sleep(0.5 * (name == "halves" and ranks.rank() == 0))  # so that the other could run ahead
         save(trainer)
 
-    with patch.object(Trainer, "save", spy):
+    def write(*content):
+        time.sleep(0.5 * (name == "halves"))  # the other rank must not run ahead and resume meanwhile
+        save_checkpoint(*content)
+
+    with patch.object(Trainer, "save", spy), patch("simreal.training.loop.save_checkpoint", write):
         simreal.train(**arguments if "resume" in arguments else arguments | {"out": name}, quiet=True)
     return states[-1]
 
