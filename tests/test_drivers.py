@@ -119,6 +119,7 @@ def test_lerobot_s_calibration_moves_the_zero_and_its_offset_is_not_applied_twic
         with opened(wiring) as driver:
             assert driver.read().position[0] == 0 and device.tables[0].get(56, "H") == 1900
             driver.write(command(position=3, kp=8.87))
+            driver.read()  # a write gets no reply, so only this shows that it has arrived
             assert device.tables[0].get(42, "H") == 3100
             confirmed = wiring.checksum(driver)
         entries["elbow_flex"]["homing_offset"] = 5

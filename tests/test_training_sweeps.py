@@ -86,7 +86,7 @@ def test_optuna_maximizes_and_survives_failed_trials(cli):
 def test_a_missing_launcher_names_its_extra(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("simreal.cli.launchers.find_spec", lambda _: None)
     status, _, errors = cli("train", "-m", "task=furuta", "hydra/launcher=submitit_slurm")
-    assert status == 1 and "'.[submitit]'" in errors and not list(tmp_path.iterdir())
+    assert status == 1 and "'simreal[submitit]'" in errors and not list(tmp_path.iterdir())
 
 
 def test_jobs_never_hold_more_cores_than_there_are(monkeypatch):
