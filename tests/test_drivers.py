@@ -33,6 +33,7 @@ from simreal.runtime.robot import WiredRobot
 from simreal.runtime.wiring import load_wiring, shipped_wirings
 from simreal.sim.model import load_spec
 from simreal.twins.emulators.plant import Plant
+from simreal.twins.emulators.serial_link import Device as EmulatedBoard
 
 PATIENT = {"timeout": 1.0}
 
@@ -262,6 +263,16 @@ def test_zeros_that_were_rewritten_in_the_servos_need_a_new_calibration(name, of
         with closing(robot.driver), pytest.raises(SimrealError, match="zeros stored in the robot"):
             robot.driver.open()
             check_robot({}, robot, None)
+
+
+def test_an_emulated_board_takes_no_speed_from_being_put_somewhere():
+    wiring, _ = load_wiring("furuta_serial")
+    plant = Plant(load_spec(model_path(wiring.model, Path())), wiring, np.random.default_rng(0))
+    with closing(EmulatedBoard(plant, wiring.build_driver().config)) as board:
+        board.listen(0)
+        plant.move("arm", 1)
+        board.listen(0)
+    assert board.motion[0].tolist() == pytest.approx([1, 0], abs=0.01)
 
 
 def test_the_link_s_c_side_serves_the_driver_and_stops_by_itself():

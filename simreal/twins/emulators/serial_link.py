@@ -36,6 +36,8 @@ class Device(PtyEmulator):
 
     def _count(self) -> None:
         position, now = np.rint(self.sense().position / _COUNT) * _COUNT, self.plant.time
+        if self.plant.is_held:  # being put somewhere is no motion
+            self.counts.clear()
         self.counts.append((now, position))
         while len(self.counts) > 1 and now - self.counts[1][0] >= _WINDOW - 1e-6:
             self.counts.popleft()
