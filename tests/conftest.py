@@ -8,6 +8,7 @@ import pytest
 import toys  # noqa: F401  (registers them)
 from helpers import SLIDER_SKILLS, TINY, write_slider
 from hypothesis import settings
+from torch._export import utils as export_utils
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 import simreal
@@ -19,6 +20,7 @@ settings.load_profile("seeded")  # or: pytest --hypothesis-profile thorough
 
 # Two costs that no test is about: torch lists its operators anew for each export, and the collector walks all of torch.
 ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
+export_utils._materialize_cpp_cia_ops = cache(export_utils._materialize_cpp_cia_ops)
 gc.set_threshold(50_000)
 
 
@@ -33,9 +35,11 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _figures_are_built_but_not_drawn(request, monkeypatch):
+def _figures_are_not_drawn(request, monkeypatch):
     """Drawing takes longer than a small run does. Tests marked `draws`, and the session's runs, still do it."""
     if not request.node.get_closest_marker("draws"):
+        if not request.node.get_closest_marker("plots"):
+            monkeypatch.setattr("simreal.workflows.train.plot_curves", lambda run, _: (run / "curves.png").touch())
         for module in ("training.curves", "twins.plot"):
             monkeypatch.setattr(f"simreal.{module}.write_figure", lambda path, _: path.touch())
         monkeypatch.setattr("simreal.reports.page._image", lambda _: "")

@@ -75,7 +75,9 @@ def test_bayesian_optimization_finds_a_peak():
     assert points[-1] == pytest.approx([0.8, 0.3], abs=0.07)
 
 
-@pytest.mark.parametrize(("refit", "table"), [("least_squares", None), ("reps", WIDE)])
+@pytest.mark.parametrize(
+    ("refit", "table"), [("least_squares", None), pytest.param("reps", WIDE, marks=pytest.mark.slow)]
+)
 def test_simopt_learns_the_robot_s_load(refit, table):
     options = {"refit": refit, "randomization": table, "rounds": 1, "episodes": 2, "out": "rounds"}
     first, final = simreal.adapt("task", robot="twin", twin=HEAVY, **options)["rounds"]
@@ -88,6 +90,7 @@ def test_simopt_learns_the_robot_s_load(refit, table):
         assert first["success_rate"] == 0
 
 
+@pytest.mark.slow
 def test_bayrn_finds_the_load_from_returns_and_goes_on_where_it_was():
     options = {"robot": "twin", "twin": HEAVY, "method": "bayrn", "randomization": WIDE, "episodes": 1, "out": "rounds"}
     result = simreal.adapt("task", rounds=4, steps=8000, **options)

@@ -19,6 +19,7 @@ TAKE_CHOICES = {"ppo", "a2c", "svpg", "epopt", "teacher", "option_critic", "curi
 SEE_CAMERAS = {"ppo", "a2c", "epopt", "teacher"}
 
 
+@pytest.mark.plots
 @pytest.mark.parametrize("case", LEARNERS + VARIANTS)
 def test_a_run_resumes_exactly_and_every_verb_takes_it(case, monkeypatch, tmp_path):
     settings, iterate = small(case) | {"checkpoint_seconds": 0}, Trainer.iterate

@@ -114,6 +114,7 @@ def test_npdr_s_network_learns_how_sure_to_be():
     assert infer(simulate, size=1, rounds=1, draws=2000, seed=0).covariance[0, 0] < 0.15
 
 
+@pytest.mark.slow
 def test_npdr_finds_hidden_values():
     options = {"columns": COLUMNS, "fit": ["mass", "inertia", "damping", "dry_friction", "action_delay"], "window": 0.3}
     found = simreal.identify(guess(), logs=[write_csv(rows(3))], method="npdr", **options)

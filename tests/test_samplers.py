@@ -90,6 +90,7 @@ def test_evaluation_draws_from_the_whole_table_whatever_the_sampler():
     assert kstest(environment.randomizer.domains[:, 0], "uniform", (0.85, 0.3)).pvalue > 0.01
 
 
+@pytest.mark.plots
 @pytest.mark.parametrize("sampler", [*ADAPTIVE, "epopt"])
 def test_a_resumed_run_equals_a_whole_one(sampler):
     settings = TINY | {"sampler": {"name": sampler, "episodes": 2}, "randomization": WIDE}

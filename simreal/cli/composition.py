@@ -100,7 +100,7 @@ def run_verb(verb: str, arguments: list[str]) -> None:
 
     def launch(job: Callable[..., Any], folder: Path, defaults: list[str], more: dict[str, str]) -> None:
         with env_override(more):
-            _run_hydra(verb, job, folder, [*overrides, *defaults, "--multirun", *flags])
+            _run_hydra(job, folder, [*overrides, *defaults, "--multirun", *flags])
 
     with env_override(environment):
         if options.multirun and not options.cfg:
@@ -108,17 +108,18 @@ def run_verb(verb: str, arguments: list[str]) -> None:
             return
         composed: list[dict[str, Any]] = []
         with tempfile.TemporaryDirectory() as scratch:
-            _run_hydra(verb, lambda own: composed.append(plain(own)), Path(scratch), [*overrides, *flags])
+            _run_hydra(lambda own: composed.append(plain(own)), Path(scratch), [*overrides, *flags])
         for each in composed:
             (show_settings if options.cfg else call)(verb, arguments_of(verb, each))
 
 
-def _run_hydra(verb: str, job: Callable[..., Any], folder: Path, arguments: list[str]) -> None:
+def _run_hydra(job: Callable[..., Any], folder: Path, arguments: list[str]) -> None:
     """`hydra.main` takes its input from the process, and from nowhere else."""
     argv, sys.argv = sys.argv, ["simreal", *arguments]
-    ConfigStore.instance().store(name=verb, node=_open_config(folder))
+    # One name for all verbs, since Hydra copies its whole store each time that it composes.
+    ConfigStore.instance().store(name="simreal", node=_open_config(folder))
     try:
-        hydra.main(config_name=verb, version_base="1.3")(lambda config: job(config))()
+        hydra.main(config_name="simreal", version_base="1.3")(lambda config: job(config))()
     except OverrideParseException as error:
         written = str(error.override).lstrip("+")
         raise SimrealError(f"Cannot read '{written}'. Write key=value, and quote any odd value.") from None

@@ -18,17 +18,22 @@ import numpy as np
 from simreal.errors import SimrealError
 
 _READY = b"!"
+_BACKENDS = ["egl", "osmesa", "glfw"] if sys.platform == "linux" else [""]
 
 
 class Painter:
+    _last_backend = _BACKENDS[0]  # that could draw: each try that fails costs half a second
+
     def __init__(self, module: str, model: mujoco.MjModel, *arguments: str, **variables: str) -> None:
         """`module` is run with the model's file and `arguments`, and calls `send` once it can draw."""
         chosen = os.environ.get("MUJOCO_GL")
         with tempfile.TemporaryDirectory() as scratch:
             mujoco.mj_saveModel(model, file := str(Path(scratch, "model.mjb")))
-            for backend in [chosen] if chosen else ["egl", "osmesa", "glfw"] if sys.platform == "linux" else [""]:
+            for backend in [chosen] if chosen else dict.fromkeys([Painter._last_backend, *_BACKENDS]):
                 command = [sys.executable, "-P", "-m", module, file, *arguments]
                 if not (cause := self._start(command, variables | dict(os.environ) | {"MUJOCO_GL": backend})):
+                    if not chosen:
+                        Painter._last_backend = backend
                     return
         raise SimrealError(
             f"No OpenGL backend could draw the robot ({cause[:120]}).\n"
