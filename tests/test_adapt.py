@@ -115,7 +115,7 @@ def test_on_a_wired_robot_only_what_passed_its_twins_runs_and_only_when_the_oper
         with pytest.raises(SimrealError, match="did not pass its twins"):
             simreal.adapt(far, robot="device", steps=TINY["steps"], out="bad")
         assert not requests and device.say()["position"] == [0]
-        simreal.adapt("task", robot="device", method="bayrn", rounds=1, episodes=1, seconds=0.3, out="good")
+        simreal.adapt("task", robot="device", method="bayrn", rounds=1, episodes=1, seconds=0.3, steps=8000, out="good")
     assert [("press Enter" in request, logs) for request, logs in requests] == [
         (True, 0),
         (False, 1),

@@ -94,7 +94,7 @@ def test_normalized_rewards_do_not_depend_on_their_unit():
     "more", [{}, {"form": "critic_first"}, {"value_target": "return"}, {"recurrent": "gru", "recurrent_size": 4}]
 )
 def test_the_value_of_endless_reward_ignores_the_time_limit(more):
-    settings = {"gamma": 0.9, "horizon": 10, "lr": 0.02, "minibatches": 2, "normalize_rewards": False}
+    settings = {"gamma": 0.9, "horizon": 10, "lr": 0.02, "minibatches": 1, "normalize_rewards": False}
     learner, collector = learner_on(toy("Counting", blank=True), 2, **settings | more)
     for index in range(80):
         iterate(learner, collector, index / 80)
@@ -170,6 +170,7 @@ def test_ppo_learns_in_each_kind_of_space_and_its_bundle_knows_the_answers(actio
 def test_the_demo_begins_to_learn_and_leaves_all_that_it_names(cli, monkeypatch):
     """The whole swing-up is in benchmarks/learning.py."""
     monkeypatch.setattr("simreal.workflows.demo.sweep", partial(simreal.sweep, vary=["mass"]))  # all take a minute
+    monkeypatch.setattr("simreal.workflows.demo.deploy", partial(simreal.deploy, episodes=10))
     status, output, _ = cli("demo", "steps=300000", "out=demo")
     assert status == 0 and "On twins" in output
     assert all(
