@@ -46,11 +46,8 @@ def _figures_are_not_drawn(request, monkeypatch):
 
 
 def pytest_collection_modifyitems(items):
-    """The two workers start at the two halves of this list. A long test that began late would keep one waiting."""
-    long = [item for item in items if item.get_closest_marker("long")]
-    skilled = [item for item in items if "slider_skills" in item.fixturenames]  # so that only one worker trains them
-    rest = [item for item in items if item not in long + skilled]
-    items[:] = [*long[::2], *skilled, *rest[: len(rest) // 2], *long[1::2], *rest[len(rest) // 2 :]]
+    """Tests of the slider's skills come together, so that only one worker trains them."""
+    items.sort(key=lambda item: "slider_skills" not in item.fixturenames)
 
 
 @pytest.fixture

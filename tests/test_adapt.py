@@ -75,9 +75,8 @@ def test_bayesian_optimization_finds_a_peak():
     assert points[-1] == pytest.approx([0.8, 0.3], abs=0.07)
 
 
-@pytest.mark.parametrize(
-    ("refit", "table"), [("least_squares", None), pytest.param("reps", WIDE, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("refit", "table"), [("least_squares", None), ("reps", WIDE)])
 def test_simopt_learns_the_robot_s_load(refit, table):
     options = {"refit": refit, "randomization": table, "rounds": 1, "episodes": 2, "out": "rounds"}
     first, final = simreal.adapt("task", robot="twin", twin=HEAVY, **options)["rounds"]

@@ -62,7 +62,7 @@ def test_each_auxiliary_loss_falls_and_reaches_the_encoder(encoder, tmp_path):
     assert matplotlib.image.imread(tmp_path / "reconstructions.png").shape[:2] == (2 * 96, 8 * 96)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_it_learns_to_reach_for_what_it_sees():
     task, algo = (
         {"name": "camera_reach", "camera": {"size": 16}, "seconds": 0.4},

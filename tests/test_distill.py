@@ -72,6 +72,7 @@ def test_a_student_with_one_encoder_matches_its_teacher_and_runs_on_a_twin(lift,
     assert simreal.deploy(simreal.export(student), robot="twin", episodes=1)["episodes"] == 1
 
 
+@pytest.mark.slow
 def test_a_student_learns_choices():
     feedback = {"recurrent": "gru", "actor_sees": ["observation", "previous_action", "previous_reward"]}
     task = toy("Matching", actions="discrete")

@@ -9,6 +9,7 @@ import pytest
 from buses import BUSES, python_for
 from drills import OF_THE_HOST, PASSING, WITH_WATCHDOG
 
+ON_DDS = ("ros2", "unitree")
 CAUSES = {
     "frozen": "frozen",
     "nan": "not finite",
@@ -21,7 +22,7 @@ CAUSES = {
 }
 
 
-@pytest.mark.parametrize("bus", [pytest.param(bus, marks=[pytest.mark.slow] * (bus == "ros2")) for bus in BUSES])
+@pytest.mark.parametrize("bus", [pytest.param(bus, marks=[pytest.mark.slow] * (bus in ON_DDS)) for bus in BUSES])
 def test_every_fault_is_retried_or_stops_the_robot(bus, tmp_path):
     if not (python := python_for(bus)):
         pytest.skip("needs `make ros`" if bus == "ros2" else "needs a network namespace")
@@ -33,7 +34,7 @@ def test_every_fault_is_retried_or_stops_the_robot(bus, tmp_path):
     for fault in PASSING:
         once = results.pop(f"{fault} 1")
         assert (once["message"], once["latched"]) == (None, False), fault
-        assert once["retries"] or bus in ("ros2", "unitree"), fault  # there, a newer message may have replaced it
+        assert once["retries"] or bus in ON_DDS, fault  # there, a newer message may have replaced it
 
     unplugged = results.pop("unplug")
     assert unplugged["latched"] and "Stopped by a fault" in unplugged["message"]

@@ -49,7 +49,7 @@ def command_of(verb, run):
     return [word.format(run=run, checkout=CHECKOUT) for word in WRITERS[verb].split()]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_fifty_kills_at_random_moments_change_nothing():
     script = [sys.executable, Path(__file__).with_name("kills.py"), "50"]
     report = json.loads(subprocess.check_output(script, timeout=300))

@@ -73,6 +73,7 @@ def test_minari_has_an_environment_s_own_parts_and_units(mixed):
     )
 
 
+@pytest.mark.slow
 def test_cql_beats_the_data_that_cloning_only_copies_and_sac_goes_on_from_it(mixed):
     def success(run):
         return simreal.evaluate(run, episodes=60)["success_rate"]

@@ -165,19 +165,23 @@ def test_ppo_learns_in_each_kind_of_space_and_its_bundle_knows_the_answers(actio
     assert answers == pytest.approx([-1, 1], abs=0.3)
 
 
-@pytest.mark.long
 @pytest.mark.draws
-def test_the_demo_begins_to_learn_and_leaves_all_that_it_names(cli, monkeypatch):
-    """The whole swing-up is in benchmarks/learning.py."""
+def test_the_demo_leaves_all_that_it_names(cli, monkeypatch):
     monkeypatch.setattr("simreal.workflows.demo.sweep", partial(simreal.sweep, vary=["mass"]))  # all take a minute
     monkeypatch.setattr("simreal.workflows.demo.deploy", partial(simreal.deploy, episodes=10))
-    status, output, _ = cli("demo", "steps=300000", "out=demo")
+    status, output, _ = cli("demo", "steps=10000", "out=demo")
     assert status == 0 and "On twins" in output
     assert all(
         Path("demo", name).stat().st_size > 10_000 for name in ("curves.png", "sweep/report.html", "twin/twin.png")
     )
-    assert simreal.evaluate("demo", episodes=50)["return_mean"] > 100  # hanging still earns about 15
-    assert read_metrics(Path("demo"))[-1]["critic/explained_variance"] > 0.5
+
+
+@pytest.mark.slow
+def test_ppo_begins_to_swing_the_demo_s_pendulum_up():
+    """The whole swing-up is in benchmarks/learning.py."""
+    run = simreal.train("furuta", steps=300_000, quiet=True)
+    assert simreal.evaluate(run, episodes=50)["return_mean"] > 100  # hanging still earns about 15
+    assert read_metrics(run)[-1]["critic/explained_variance"] > 0.5
 
 
 def test_a_symmetric_policy_answers_a_mirror_image_with_a_mirror_image():

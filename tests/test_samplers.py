@@ -43,6 +43,7 @@ def test_automatic_starts_at_the_nominal_robot_and_narrows_to_it_on_failure():
     assert metrics["range_low/mass"] == metrics["range_high/mass"] == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_doraemon_widens_as_far_as_its_success_rate_allows():
     environment, _ = sample_for(120, {"name": "doraemon", "success_rate": 0.7})
     a, b = environment.sampler.state["shapes"].T[0]
@@ -65,6 +66,7 @@ def test_beta_kl_from_uniform_is_minus_the_entropy():
     assert beta_kl(np.array([[2.0], [5.0]]), np.ones((2, 1))) == pytest.approx(-beta(2, 5).entropy())
 
 
+@pytest.mark.slow
 def test_active_particles_move_to_where_the_robot_behaves_unlike_the_nominal_one():
     """Lighter loads hardly show; heavier ones fall."""
     rows = {"mass": {"range": [0.9, 1.6]}, "motor": None, "noise": {"range": [1e-3, 1.001e-3]}}

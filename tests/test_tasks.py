@@ -188,6 +188,7 @@ def test_a_false_symmetry_is_refused(change, message):
         find_reflection(shipped({"name": "go1_walk", **change}, 1).observer)
 
 
+@pytest.mark.slow
 def test_the_manual_s_example_task_passes_its_check_and_learns():
     example = Path(__file__).parents[1] / "docs" / "example"
     assert not simreal.check(example).problems
