@@ -19,13 +19,14 @@ from simreal.runs.setup import resolve
 
 
 def go1_stepping(worlds, steps=32):
-    """All of collection but the policy, against nothing but physics, on the plain model with the same controls."""
+    """All of collection but the policy, against the plain model's physics, with the same controls and timestep."""
     setup = resolve("go1_walk")
     collector = Collector(setup.environment(worlds, seed=0, training=True), seed=0)
     actions = 0.1 * torch.randn(steps, worlds, 12, generator=torch.Generator().manual_seed(0))
     observer = collector.environment.observer
     controls = (observer.actions.home + observer.actions.scale * actions).double().numpy()
     model = mujoco.MjModel.from_xml_path(str(setup.task.model))
+    model.opt.timestep = setup.task.dt / collector.environment.substeps
     batch = Batch(model, worlds, torch.get_num_threads())
     batch.reset(keyframe=0)
 

@@ -21,6 +21,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+from simreal.analysis.assessment.engine_trial import Outcome
+from simreal.analysis.assessment.margins import ALL_CRITERIA, find_margins
 from simreal.bundle.bundle import build_bundle
 from simreal.control.actor import remembering_nothing
 from simreal.learning.training.loop import Budget
@@ -28,11 +30,17 @@ from simreal.runs.setup import resolve
 from simreal.runtime.controller import Controller
 from simreal.sim.model import silence_warnings
 from simreal.spec.manifest import POLICY_FILE
+from simreal.twins.bench import Bench
+from simreal.twins.criteria import unmet
+from simreal.twins.engines import ENGINES
+from simreal.twins.examination import examine
 from simreal.twins.trials import Request, Trials
+from simreal.twins.verdict import try_briefly
 
 SEEDS = (0, 1, 2)
 FIRST_LOOK, LOOK_GROWTH = 4.0, 1.12  # seconds; and each later look, as a multiple of the last
-TWINS, EPISODES = 100, 20
+TWINS, EPISODES = 10, 20
+VELOCITY_ERROR = 0.08  # m/s
 
 
 class Over(Exception):
@@ -71,23 +79,31 @@ def ours(setup, look):
         )
 
 
-def on_twins(setup, policy):
-    """The twin figure: mean errors within 0.15 m/s and 0.25 rad/s, and falls under 2 %. A hopeless trial ends early."""
+def is_fit(setup, policy):
+    """By all that `assess` asks, in both engines, and by the velocity error. A trial ends at its first failure."""
     with closing(setup.environment(1, seed=0)) as environment:
         bundle = build_bundle(environment, policy)
-    controller, scores = Controller(bundle.manifest, bundle.files[POLICY_FILE]), []
-    # One command from standing, for six seconds.
-    task = setup.task.model_copy(update={"seconds": 6.0, "standing_share": 0.0})
-    trials = Trials(controller, setup.definition.cls, task, setup.twin, Request(), seed=0)
-    with tempfile.TemporaryDirectory() as folder, closing(trials.run(TWINS, Path(folder))) as each_trial:
-        for trial in each_trial:
-            scores.append(trial.scores)
-            mean = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
-            surely_above = mean["velocity_error"] > 0.15 + 0.5 / len(scores) ** 0.5
-            if surely_above or mean["fall_rate"] * len(scores) >= 0.02 * TWINS:
-                break
-    on_track = mean["velocity_error"] <= 0.15 and mean["yaw_rate_error"] <= 0.25
-    return {"reached": on_track and mean["fall_rate"] < 0.02, "twins": len(scores)} | mean
+    controller = Controller(bundle.manifest, bundle.files[POLICY_FILE])
+    trial = try_briefly(controller, setup.definition.cls, setup.task, setup.twin)
+    if not trial.fit:
+        return unfit(trial.reason)
+    controller = Controller(bundle.manifest.model_copy(update={"twin_trial": trial}), bundle.files[POLICY_FILE])
+    for engine in ENGINES:
+        twin = setup.twin.model_copy(update={"engine": engine})
+        bench = Bench(Trials(controller, setup.definition.cls, setup.task, twin, Request(), seed=0))
+        in_task = [bench.in_task(episode) for episode in range(TWINS)]
+        if (error := np.mean([each.scores["velocity_error"] for each in in_task])) > VELOCITY_ERROR:
+            return unfit(f"its velocity is off by {error:.3f} m/s in {engine}")
+        examination = examine(bench, in_task)
+        success = next(episode for episode, each in enumerate(in_task) if not bench.has_failed(each))
+        if names := unmet(bench, Outcome(examination, find_margins(bench, success)).measures, ALL_CRITERIA):
+            return unfit(f"{', '.join(names)} in {engine}")
+    return {"reached": True}
+
+
+def unfit(reason):
+    print("   ", reason, file=sys.stderr)
+    return {"reached": False}
 
 
 def on_gymnasium(act):
@@ -135,7 +151,7 @@ def go1_walk(seed):
     setup = resolve("go1_walk", seed=seed)
     settings = {"rsl_rl": rsl_peer.USUAL, "rsl_rl like ours": rsl_peer.like_ours(setup)}
     peers = {name: (partial(rsl_peer.train, setup, each, seed), 12) for name, each in settings.items()}
-    return compared(partial(on_twins, setup), partial(ours, setup), peers)
+    return compared(partial(is_fit, setup), partial(ours, setup), peers)
 
 
 def as_function(policy):

@@ -13,4 +13,4 @@ velocity_noise: {quantity: sensor_noise, elements: joint_vel, range: [0.6, 0.6]}
 gyro_noise: {quantity: sensor_noise, elements: gyro, range: [0.1, 0.1]}
 tilt_noise: {quantity: sensor_noise, elements: orientation, range: [0.02, 0.02]}
 imu_bias: {quantity: sensor_bias, elements: [gyro, orientation], range: [-0.02, 0.02]}
-push: {quantity: push, elements: base, range: [0, 2.7], every: 3}
+push: {quantity: push, elements: base, range: [0, 0.6], every: 4}

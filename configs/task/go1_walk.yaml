@@ -4,23 +4,27 @@ task:
   model: simreal:go1.xml
   dt: 0.02
   seconds: 10
+  training_timestep: 0.01
   sensors: [joint_pos, joint_vel, gyro, orientation]
-  observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, gait_clock]
+  observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, fading_clock]
+  history: 2
   clock_hz: 2.5
   mirror: {swap: {FR: FL, RR: RL}, negate: ["*_hip_joint"]}
   action_scale: 1.0
   action_filter_hz: 14
   max_speed: {"*": 30, "*_calf_joint": 20}
   feet: {FR_foot: 0.0, FL_foot: 0.5, RR_foot: 0.5, RL_foot: 0.0}
-  swing_height: 0.06
+  swing_height: 0.07
   body_height: 0.3
   fall_degrees: 45
   max_command: [1.0, 0.5, 1.0]
-  standing_share: 0.12
+  standing_share: 0.15
+  command_change_seconds: 4
+  shove_speed: 2.8
   reward:
-    velocity: 9.0
-    yaw_rate: 3.0
-    gait: 5.0
+    velocity: 13.0
+    yaw_rate: 3.5
+    gait: 10.0
     tilt: -5.0
     height: -40.0
     bounce: -0.5
@@ -30,10 +34,10 @@ task:
     torque: -5e-4
     action_change: -0.03
     power: -0.007
-    fidget: -0.03
+    fidget: -0.08
     landing: -0.3
     crowding: -2.0
-  ramp_seconds: 60
+  ramp_seconds: 30
   ramped: [slip, torque, action_change, power, fidget, landing]
 randomization: go1
 twin:
@@ -43,9 +47,9 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 4_000_000
-    worlds: 256
-    algo: {horizon: 12, epochs: 4, minibatches: 3, clip: 0.3, gamma: 0.96, lam: 0.82, lr: 1.1e-3, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.2, entropy_weight: 0.008, smoothness: 0.04, symmetric: true}
+    steps: 3_000_000
+    worlds: 512
+    algo: {horizon: 10, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.75, lr: 9e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, estimates: 3, imitation: 2, advantage_clip: 2, entropy_weight: 0.004, smoothness: 0.04, symmetric: true, mixed_precision: true}
   teacher:
     steps: 2_000_000
     algo: {horizon: 12, epochs: 4, minibatches: 4, clip: 0.2, gamma: 0.93, lam: 0.9, final_share: 0.15, lr: 7e-4, critic_lr: 1.5e-3}

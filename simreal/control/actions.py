@@ -57,6 +57,10 @@ class ActionTerm(nn.Module):
             target = target - _before(target)
         return target[:, self.places] / self.scale[self.places]
 
+    def towards(self, targets: Tensor) -> Tensor:
+        """The action that asks for these targets, measured from home."""
+        return self.outputs.clip(targets[:, self.places] / self.scale[self.places])
+
     def _within_limits(self, target: Tensor) -> Tensor:
         """So that a target cannot wind up beyond them."""
         return _between(target, self.lower - self.home, self.upper - self.home)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from simreal.control.actions import ActionTerm
 from simreal.control.goals import GoalTerm
-from simreal.control.terms import Tensors, Term, TermFunction, shipped_functions
+from simreal.control.terms import FADING_CLOCK, Tensors, Term, TermFunction, cycles_left, shipped_functions
 from simreal.spec.interface import IMAGE, Interface
 
 _EXAMPLE_WORLDS = 2  # with one, broadcasting would hide a term of the wrong shape
@@ -34,6 +34,8 @@ class Observer(nn.Module):
         self.actions = ActionTerm(interface.outputs, interface.dt, dtype)
         self.register_buffer("choices", torch.arange(float(interface.outputs.choices)))
         self.memory_sizes = self.actions.memory_sizes | ({"phase": 1} if interface.clock_hz else {})
+        if any(spec.term == FADING_CLOCK for spec in interface.terms):
+            self.memory_sizes["cycles_left"] = 1
 
         elements = interface.elements
         readings = {name: torch.zeros(_EXAMPLE_WORLDS, len(each), dtype=dtype) for name, each in elements.items()}
@@ -58,6 +60,9 @@ class Observer(nn.Module):
     def observe(self, readings: Tensors, memory: Tensors) -> tuple[Tensor, Tensors]:
         """A history is laid out oldest first. An episode's first values stand in for its past."""
         memory = dict(memory)
+        if "cycles_left" in memory:
+            cycles_per_step = self.interface.clock_hz * self.interface.dt
+            memory["cycles_left"] = cycles_left(memory["cycles_left"], readings["command"], cycles_per_step)
         parts = [
             _with_past(term(readings, memory), term.spec.history, memory, f"past_term_{index}")
             for index, term in enumerate(self.terms)

@@ -15,6 +15,8 @@ Tensors = dict[str, Tensor]
 TermFunction = Callable[[Tensors, Tensors], Tensor]  # (readings, memory) -> [worlds, width]
 
 STANDING = 0.05  # a command with no larger part is one to stand still
+FADING_CLOCK = "fading_clock"
+_RUN_ON_CYCLES = 2.0
 SIMULATION_ONLY = ("base_velocity", "base_lin_vel", "base_position", "base_height", "privileged", "domain")
 
 
@@ -102,6 +104,7 @@ def shipped_functions(interface: Interface) -> dict[str, TermFunction]:
         functions["clock"] = lambda _, memory: _on_circle(2 * math.pi * memory["phase"])
     if interface.clock_hz and "command" in interface.inputs:
         functions["gait_clock"] = _gait_clock
+        functions[FADING_CLOCK] = lambda _, memory: _on_circle(2 * math.pi * memory["phase"]) * gait_amplitude(memory)
     if "orientation" in interface.inputs:
         functions["gravity"] = lambda readings, _: gravity_direction(readings["orientation"])
     for name, each in interface.inputs.items():
@@ -133,8 +136,22 @@ def _on_circle(angle: Tensor) -> Tensor:
 
 def _gait_clock(readings: Tensors, memory: Tensors) -> Tensor:
     """An actor that sees no clock while it is told to stand has nothing to march to."""
-    is_walking = readings["command"].abs().amax(-1, keepdim=True) > STANDING
-    return _on_circle(2 * math.pi * memory["phase"]) * is_walking.to(memory["phase"].dtype)
+    return _on_circle(2 * math.pi * memory["phase"]) * is_walking(readings["command"])
+
+
+def is_walking(command: Tensor) -> Tensor:
+    """[worlds, 1], as 0 or 1."""
+    return (command.abs().amax(-1, keepdim=True) > STANDING).to(command.dtype)
+
+
+def cycles_left(before: Tensor, command: Tensor, cycles_per_step: float) -> Tensor:
+    """A walker that is told to stand needs a few more steps to come to rest."""
+    return torch.maximum(before - cycles_per_step, _RUN_ON_CYCLES * is_walking(command))
+
+
+def gait_amplitude(memory: Tensors) -> Tensor:
+    """It fades over the last cycle."""
+    return memory["cycles_left"].clamp(0, 1)
 
 
 def _one_hot(name: str, first: int, last: int) -> TermFunction:

@@ -19,6 +19,7 @@ _EFFORT_CHANGE = 0.25  # of max_effort
 _RESPONSE_SECONDS = 0.15
 _MEMORY_SECONDS = 0.5  # the time constant over which errors and rates are averaged
 _LEAST_ERROR, _UNKNOWN_ERROR = 0.25, 0.5  # rad: the tracking error allowed with and without a trial on twins
+_STUMBLE_SECONDS = 0.5  # a leg that catches a shove is far from its target for up to this long
 _EXCESS_ANGLE, _EXCESS_YAW = 0.25, 2.0  # rad that a rate may add up to beyond its angle. Some IMUs give no heading
 _RATE_FACTOR = 3  # degrees give 57 times the angle's rate, and rpm 9.5 times
 _INPUT_MARGIN = 3  # times the size of what training saw
@@ -87,13 +88,16 @@ class TrackingMonitor:
         ]
         stated = wiring.each("max_error")
         self.allowed = np.where(np.isfinite(stated), stated, allowed)
+        self.patience = round(_STUMBLE_SECONDS / dt) if wiring.imu else 0
+        self.steps_off = np.zeros(len(self.joints))
 
     def add(self, error: np.ndarray) -> None:
         self.error += self.share * (error - self.error)
         self.largest = np.maximum(self.largest, np.abs(self.error))
+        self.steps_off = (self.steps_off + 1) * (np.abs(self.error) > self.allowed)
 
     def check(self) -> None:
-        if (is_off := np.abs(self.error) > self.allowed).any():
+        if (is_off := self.steps_off > self.patience).any():
             place = int(is_off.argmax())
             raise Fault(
                 f"{self.joints[place]} does not follow: it stays {abs(self.error[place]):.2f} from its target, "

@@ -35,6 +35,9 @@ class Entity:
         joints = [joint for joint in in_tree if joint != base]
         all_names = names(model, "joint")
         self.joint_names = [all_names[joint] for joint in joints]
+        widths = np.diff(model.jnt_qposadr, append=model.nq)
+        self.coordinate_names = [all_names[joint] for joint in joints for _ in range(widths[joint])]
+        """The joint of each column of `joint_pos`. A ball has four."""
         self.joint_pos = worlds.qpos[:, _columns(joints, model.jnt_qposadr, model.nq)]
         self.joint_vel = worlds.qvel[:, _columns(joints, model.jnt_dofadr, model.nv)]
         if base is None:

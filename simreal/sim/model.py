@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
-from simreal._util.errors import SimrealError, one_line
+from simreal._util.errors import SimrealError, one_line, require_known
 from simreal._util.storage import write_atomically
 
+GRAVITY = 9.81
 SHOW_ONLY = 2
 """The geom group for what is drawn and never collides, as in MuJoCo's own models."""
 WARP_SOLVER = "warp_solver"
@@ -108,6 +109,21 @@ def let_all_collide(spec: mujoco.MjSpec) -> None:
     spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = int(geom.group != SHOW_ONLY)
+
+
+def weld(spec: mujoco.MjSpec, joints: list[str]) -> None:
+    """Fix those hinges and slides at zero, and remove their actuators."""
+    if not joints:
+        return
+    model = spec.compile()
+    require_known("joint to weld", joints, one_axis_joints(model))
+    is_kept = ~np.isin(range(model.nq), [model.joint(name).qposadr[0] for name in joints])
+    is_still_driven = np.array([actuator.target not in joints for actuator in spec.actuators], bool)
+    actuators = [actuator for actuator in spec.actuators if actuator.target in joints]
+    for element in (*spec.keys, *actuators, *map(spec.joint, joints)):
+        spec.delete(element)
+    for key in map(model.key, range(model.nkey)):
+        spec.add_key(name=key.name, qpos=key.qpos[is_kept], ctrl=key.ctrl[is_still_driven])
 
 
 def on_a_stand(spec: mujoco.MjSpec) -> mujoco.MjSpec:

@@ -34,6 +34,8 @@ class TaskConfig(Settings):
     """An episode's time limit."""
     training_seconds: PositiveFloat | None = None
     """A shorter limit for training, where an episode's end has little left to teach."""
+    training_timestep: PositiveFloat | None = None
+    """The longest physics step in training, in place of the model's. Evaluation and twins keep theirs."""
     sensors: list[str] = Field(default=["joint_pos", "joint_vel"])
     """What the real robot measures: joint_pos, joint_vel, gyro, orientation, and MJCF sensors by name."""
     encoders: list[str] | None = None
@@ -54,6 +56,8 @@ class TaskConfig(Settings):
     action_filter_hz: PositiveFloat | None = None
     held: list[str] = Field(default=[])
     """Servos that stay at home, outside the policy."""
+    welded: list[str] = Field(default=[])
+    """Joints of the model that this build of the robot lacks. They are fixed at zero."""
     max_speed: PositiveFloat | dict[str, PositiveFloat] | None = None
     """How fast a servo's target may move. The controller itself keeps to it."""
     output: Kind | dict[str, Kind] | None = None
@@ -119,6 +123,10 @@ class Task(ABC):
 
         `memory` is the controller's as it chose `action`: "last_action" and, with a clock, "phase".
         """
+
+    def suggest(self, memory: dict[str, Tensor]) -> Tensor | None:
+        """A first guess at good outputs, measured from home, which `algo.imitation` begins from."""
+        return None
 
     def terminated(self) -> Tensor:
         """Which episodes have truly ended. The time limit is not the task's concern."""

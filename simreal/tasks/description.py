@@ -10,7 +10,7 @@ from simreal._util.errors import SimrealError, require_known
 from simreal.sim.actuator_models import make_limitable
 from simreal.sim.actuators import describe_mechanics, describe_outputs, is_servo
 from simreal.sim.contacts import add_contact_sensors
-from simreal.sim.model import load_spec
+from simreal.sim.model import load_spec, one_axis_joints, weld
 from simreal.sim.rendering.onboard import check_camera
 from simreal.sim.sensors import Sensor, find_sensors, inputs_of
 from simreal.spec.interface import UNBOUNDED, Input, Interface, Outputs, TermSpec
@@ -23,6 +23,8 @@ _POINT, _VELOCITY = [1, -1, 1], [1, -1, -1]  # in a mirror: x, y, z; and forward
 
 def furnished_spec(task_class: type[Task], config: TaskConfig) -> mujoco.MjSpec:
     spec = load_spec(config.model)
+    if config.welded:
+        weld(spec, matching(config.welded, list(one_axis_joints(spec.compile())), "joint in task.welded"))
     task_class.furnish(spec, config)
     if config.contacts:
         add_contact_sensors(spec, config.contacts)

@@ -48,6 +48,9 @@ class TaskEnvironment(Environment):
         engine: Callable[[mujoco.MjSpec, int], Worlds] = Worlds,
     ) -> None:
         spec = furnished_spec(task_class, config)
+        if training and config.training_timestep:
+            count_substeps(config.dt, spec.option.timestep)  # so that evaluation can follow
+            spec.option.timestep = config.dt / math.ceil(config.dt / config.training_timestep - 1e-9)
         nominal = spec.compile()
         self.config = config
         self.camera: OnboardCamera | None = None
@@ -79,6 +82,8 @@ class TaskEnvironment(Environment):
         require_known("reward term in task.ramped", config.ramped, config.reward)
         self.ramp_steps = round(config.ramp_seconds / config.dt) * training
         self.steps_taken = 0
+        self.suggestion_weight = self._weight_of_suggestions()
+        """It changes only between rollouts, whose steps must all have the same fields."""
         self.remembered = per_world_attributes(self.task)
         self.seed(np.random.default_rng(ranks.own_seed(seed)))  # the ranks' samplers start alike
 
@@ -117,6 +122,7 @@ class TaskEnvironment(Environment):
 
     def step(self, action: Tensor) -> Outcome:
         task, memory = self.task, self.memory
+        events = self._suggestion()
         output, self.memory = self.observer.act(action, memory)
         self.worlds.ctrl[:] = self.to_control(output)
         self.steps_taken += 1
@@ -134,13 +140,24 @@ class TaskEnvironment(Environment):
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
         reward = torch.stack(list(terms.values())).sum(0, dtype=task.dtype)
         truncated = (task.steps >= task.episode_steps) & ~terminated
-        events = self.goal_task.events() if self.goal_task else {}
+        events |= self.goal_task.events() if self.goal_task else {}
         return Outcome(view | self._feedback(action, reward), reward, terminated, truncated, diverged, terms, events)
 
     @property
     def ramp(self) -> float:
         """From 0 to 1."""
         return min(1.0, self.steps_taken / self.ramp_steps) if self.ramp_steps else 1.0
+
+    def _weight_of_suggestions(self) -> float:
+        """They fade over the first half of the ramp."""
+        return max(0.0, 1 - 2 * self.ramp) ** 2
+
+    def _suggestion(self) -> Tensors:
+        targets = self.task.suggest(self.memory) if self.suggestion_weight else None
+        if targets is None:
+            return {}
+        weight = torch.full((self.num_worlds,), self.suggestion_weight)
+        return {"suggested_action": self.observer.actions.towards(targets), "suggestion_weight": weight}
 
     def retire(self, ids: Tensor) -> None:
         self.worlds.paused[ids.numpy()] = True
@@ -153,6 +170,7 @@ class TaskEnvironment(Environment):
 
     def on_rollout_end(self, steps: StepSequence) -> dict[str, float]:
         self.seen = _widened(self.seen, self.observer.unscaled(steps.observation).flatten(0, 1))
+        self.suggestion_weight = self._weight_of_suggestions()
         metrics = self.sampler.on_rollout_end(steps)
         for name, (low, high) in self.sampler.ranges().items():
             metrics |= {f"range_low/{name}": low, f"range_high/{name}": high}
@@ -232,6 +250,7 @@ class TaskEnvironment(Environment):
         self.sensors.generator.set_state(state["noise_rng"])
         self.memory = state["memory"]
         self.steps_taken = state.get("steps_taken", 0)
+        self.suggestion_weight = self._weight_of_suggestions()
         for label, (ends, index) in self._seen_by_label().items():
             ends[:, index] = torch.tensor(state.get("seen", {}).get(label, [math.inf, -math.inf]))
 

@@ -12,14 +12,21 @@ from torch import Tensor
 from simreal._util.errors import SimrealError, require_known
 from simreal._util.settings import Fraction
 from simreal.control.rotations import to_matrix
-from simreal.control.terms import STANDING
-from simreal.sim.model import names
+from simreal.control.terms import gait_amplitude, is_walking
+from simreal.sim.model import GRAVITY, names
 from simreal.sim.worlds import Worlds
 from simreal.spec.interface import Input
+from simreal.spec.patterns import by_name
 from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.soft_limits import SoftLimits
+from simreal.tasks.stride import Stride
 
 COMMANDS: Final = ("forward", "left", "yaw")
 _TOUCHDOWN = 0.01  # m
+_SHOVE_SECONDS = 5.0  # between two, on average
+_USUAL_FALLS, _SHOVE_GROWTH = 0.3, 0.01  # shoves grow by that for each episode, until this share of them end in a fall
+_BRAKING_FROUDE = 0.15
+_BRAKING_GAIT_ERROR = 0.2  # a good gait's, so that nothing is gained by staying on the move
 _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
 
 
@@ -30,6 +37,10 @@ class GaitConfig(TaskConfig):
     free_lift: bool = False
     """A swinging foot may go higher than the gait asks."""
     body_height: PositiveFloat
+    least_foot_gap: Fraction = 0.5
+    """Feet that are nearer than this share of their distance at home are crowded."""
+    pose_weights: dict[str, NonNegativeFloat] = Field(default={})
+    """How much each joint counts in the term `pose`, by name or pattern. By default, 1."""
     fall_height: PositiveFloat | None = None
     """Below this, the base has fallen. By default, half of `body_height`."""
     fall_degrees: float = Field(default=60, gt=0, le=180)
@@ -43,6 +54,10 @@ class GaitConfig(TaskConfig):
     command_growth: Fraction = 0.1
     standing_share: Fraction = 0.05
     command_seconds: PositiveFloat = 5.0
+    command_change_seconds: PositiveFloat | None = None
+    """In training, commands also change at any moment of the stride, this long apart on average."""
+    shove_speed: NonNegativeFloat = 0.0
+    """Training shoves the base by up to this speed, in m/s. Shoves grow to that as the robot learns to catch them."""
     settle_seconds: NonNegativeFloat = 1.0
     """How long after a new command the mean velocity begins to count."""
     velocity_tolerance: PositiveFloat = 0.15
@@ -83,10 +98,17 @@ class Gait(Task):
         self.home = self.robot.joint_pos[0].float()
         self.actuator_speed = worlds.bind("actuator_velocity") if "power" in config.reward else self.torque
         self.foot_pairs = torch.triu_indices(len(config.feet), len(config.feet), 1)
-        if "crowding" in config.reward:
-            worlds.forward(np.arange(worlds.count))
-            gaps = self.feet.position[0, self.foot_pairs].diff(dim=0).norm(dim=2)
-            self.least_foot_gap = 0.5 * min(gaps[0].tolist(), default=1)
+        worlds.forward(np.arange(worlds.count))
+        gaps = self.feet.position[0, self.foot_pairs].diff(dim=0).norm(dim=2)
+        self.least_foot_gap = config.least_foot_gap * min(gaps[0].tolist(), default=1)
+        self.feet_up = self.feet.rotation[0, :, 2].float()
+        self.soft_limits = SoftLimits(self.model, self.robot.coordinate_names)
+        weights = by_name(config.pose_weights, self.robot.joint_names, "joint in task.pose_weights")
+        self.pose_weights = torch.tensor([weights.get(name, 1.0) for name in self.robot.coordinate_names])
+        self.stride = None
+        if config.clock_hz and training and config.action_mode == "absolute":
+            self.stride = Stride(self.model, self.feet.ids, self.swing_start, config.swing_height, config.clock_hz)
+        self.braking_speed = _BRAKING_FROUDE * math.sqrt(GRAVITY * config.body_height)
         self.command_steps = max(1, round(config.command_seconds / config.dt))
         self.settle_steps = round(config.settle_seconds / config.dt)
 
@@ -98,6 +120,9 @@ class Gait(Task):
         self.error_sum = self.per_world(3)
         self.error_steps = self.per_world()
         self.command_share = self.per_world(lasting=True).fill_(config.first_command_share if training else 1)
+        self.is_shoved = training and config.shove_speed > 0
+        if self.is_shoved:
+            self.shove_share = self.per_world(lasting=True)
         self.has_curriculum = training and config.first_command_share < 1
         self.floor = torch.zeros(worlds.count, len(config.feet))
         self.swing = torch.zeros(worlds.count, len(config.feet))
@@ -133,28 +158,33 @@ class Gait(Task):
         self.foot_position = position
         self.foot_height = position[..., 2] - self.foot_radius - ground
         sliding = (self.foot_height < 0.005) & (self.steps > 1)[:, None]
-        walking = self.command.abs().amax(1, keepdim=True) > STANDING
+        amplitude = self._amplitude(memory)
+        walking = amplitude > 0
         phase = memory.get("phase", 0) + (config.clock_hz * config.dt - self.swing_start)
-        self.swing = lift = (2 * math.pi * phase).sin().clamp(min=0) * walking
+        self.swing = lift = (2 * math.pi * phase).sin().clamp(min=0) * amplitude
         gait_error = (self.foot_height / config.swing_height - lift).abs()
         if config.free_lift:
             gait_error = torch.where(lift > 0, (lift - self.foot_height / config.swing_height).relu(), gait_error)
+        velocity_error = error[:, :2].norm(dim=1)
+        is_braking = ~walking & (velocity_error[:, None] > self.braking_speed)  # it may step as it needs to
 
         terms = {
-            "velocity": (-2.5 * error[:, :2].norm(dim=1)).exp(),
+            "velocity": (-2.5 * velocity_error).exp(),
             "yaw_rate": (-3 * squared_error[:, 2]).exp(),
-            "gait": 1 - gait_error.mean(1),
+            "gait": 1 - gait_error.masked_fill(is_braking, _BRAKING_GAIT_ERROR).mean(1),
             "tilt": up[:, :2].square().sum(1),
             "height": (height - config.body_height).square(),
             "bounce": velocity[:, 2].square(),
             "wobble": spin[:, :2].square().sum(1),
             "slip": (travel * sliding).sum(1) / config.dt**2,
-            "pose": (robot.joint_pos.float() - self.home).square().sum(1),
+            "pose": (robot.joint_pos.float() - self.home).square() @ self.pose_weights,
             "torque": self.torque.square().sum(1),
             "action_change": (action - memory["last_action"]).square().sum(1),
         }
-        terms |= self._costs_of_care(walking[:, 0], descent / config.dt)
+        terms |= self._costs_of_care((walking | is_braking)[:, 0], descent / config.dt)
         self._hold_commands(error)
+        if self.is_shoved:
+            self._shove(0.5 + 0.5 * amplitude[:, 0])  # one that stands has no foot in the air to catch itself with
         return terms
 
     def _costs_of_care(self, walking: Tensor, descent: Tensor) -> dict[str, Tensor]:
@@ -170,7 +200,20 @@ class Gait(Task):
         if "crowding" in weighted:
             first, second = self.foot_position[:, self.foot_pairs].unbind(1)
             terms["crowding"] = (1 - (first - second).norm(dim=2) / self.least_foot_gap).relu().sum(1)
+        if "limits" in weighted:
+            terms["limits"] = self.soft_limits.excess(self.robot.joint_pos.float())
+        if "foot_tilt" in weighted:
+            terms["foot_tilt"] = (self.feet.rotation[..., 2, :].float() - self.feet_up).square().sum((1, 2))
         return terms
+
+    def suggest(self, memory: dict[str, Tensor]) -> Tensor | None:
+        if not self.stride:
+            return None
+        return self.stride.targets(memory["phase"], self._amplitude(memory), self.command, self.base[:, :2])
+
+    def _amplitude(self, memory: dict[str, Tensor]) -> Tensor:
+        """[worlds, 1], from 0 to 1: how much of its gait it should show."""
+        return gait_amplitude(memory) if "cycles_left" in memory else is_walking(self.command)
 
     def base_height(self) -> Tensor:
         """Above the ground under the feet."""
@@ -180,14 +223,21 @@ class Gait(Task):
         return self.floor
 
     def _hold_commands(self, error: Tensor) -> None:
-        held = (self.steps - 1) % self.command_steps + 1
-        settled = (held > self.settle_steps) | (self.error_steps > 0)
-        self.error_sum = self.error_sum + error * settled[:, None]
-        self.error_steps = self.error_steps + settled
+        self.error_steps = self.error_steps + 1
+        self.error_sum = self.error_sum + error * (self.error_steps > 0)[:, None]
+        is_due = self.steps % self.command_steps == 0
+        if self.training and self.config.command_change_seconds:
+            chance = self.config.dt / self.config.command_change_seconds
+            is_due |= self.uniform(0, 1, len(is_due)) < chance
         time_for_another = self.steps + 2 * self.settle_steps < self.episode_steps
-        expired = ((held == self.command_steps) & time_for_another).nonzero()[:, 0]
-        if len(expired):
+        if len(expired := (is_due & time_for_another).nonzero()[:, 0]):
             self._draw_commands(expired)
+
+    def _shove(self, share: Tensor) -> None:
+        chance, size, turn = self.uniform(0, 1, 3, self.worlds.count)
+        most = share * self.shove_share * self.config.shove_speed
+        speed = (chance < self.config.dt / _SHOVE_SECONDS) * size.sqrt() * most
+        self.robot.velocity[:, :2] += torch.view_as_real(torch.polar(speed, 2 * math.pi * turn))
 
     def _draw_commands(self, ids: Tensor) -> None:
         moving = self.uniform(0, 1, len(ids), 1) >= self.config.standing_share
@@ -196,7 +246,7 @@ class Gait(Task):
         low, high = self.command_share[ids, None] * torch.tensor(self.config.command_range)[:, None]
         self.command[ids] = (((low + high) / 2 + share * (high - low) / 2) * moving).float()
         self.error_sum[ids] = 0
-        self.error_steps[ids] = 0
+        self.error_steps[ids] = -self.settle_steps
 
     def terminated(self) -> Tensor:
         return self.fallen
@@ -206,12 +256,16 @@ class Gait(Task):
         return self.fallen | self.terminated()
 
     def adapt(self, ids: Tensor) -> None:
+        if self.is_shoved:  # by what all worlds met, since each has only a few episodes
+            change = _SHOVE_GROWTH * (_USUAL_FALLS - self._has_fallen()[ids].float()).sum()
+            self.shove_share = (self.shove_share + change).clamp(0, 1)
         if self.has_curriculum:
             change = self.config.command_growth * (self._tracking()["success"].float() - self._has_fallen().float())
             self.command_share[ids] = (self.command_share + change)[ids].clamp(self.config.first_command_share, 1)
 
     def judge(self) -> dict[str, Tensor]:
-        return self._tracking() | ({"command_share": self.command_share} if self.has_curriculum else {})
+        shares = {"command_share": self.command_share} if self.has_curriculum else {}
+        return self._tracking() | shares | ({"shove_share": self.shove_share} if self.is_shoved else {})
 
     def _tracking(self) -> dict[str, Tensor]:
         """The errors are those of the mean velocity over the last command. If that never settled, it was missed."""

@@ -6,14 +6,15 @@ from typing import ClassVar, Self
 import mujoco
 import numpy as np
 import torch
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
 from simreal._util.errors import SimrealError
 from simreal._util.settings import Fraction
-from simreal.sim.terrain.landscape import Landscape
+from simreal.sim.terrain.landscape import EDGES, Landscape
 from simreal.sim.terrain.layout import FAR, FINISH, RUN, Course, Terrain
 from simreal.sim.worlds import Worlds
+from simreal.spec.patterns import matching
 from simreal.tasks.gait import Gait, GaitConfig
 
 # Each level's share of the full size. Training goes past it: a policy is worst at the edge of what it has seen.
@@ -30,6 +31,8 @@ class WalkConfig(GaitConfig):
     """The range of the forward command with which to cross. Without one, commands and success are as on flat ground."""
     crossing_share: Fraction = 0.6
     """The share of training episodes that head over the obstacles. The others roam under any command."""
+    shins: list[str] = Field(default=[])
+    """Geoms that catch on steps, as the feet do. They touch nothing else."""
 
     @model_validator(mode="after")
     def _check_terrain(self) -> Self:
@@ -73,6 +76,9 @@ class Walk(Gait):
     def furnish(cls, spec: mujoco.MjSpec, config: WalkConfig) -> None:
         if config.terrain.sizes:
             _landscape(config.terrain).add_to(spec)
+        geoms = [geom.name for geom in spec.geoms if geom.name]
+        for name in matching(config.shins, geoms, "geom in task.shins"):
+            spec.geom(name).contype |= EDGES
 
     def ground_height(self, points: Tensor) -> Tensor:
         """[worlds, n, 2] in the world's x and y -> [worlds, n]"""

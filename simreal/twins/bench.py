@@ -7,7 +7,7 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from simreal.sim.model import floating_base, robot_root
+from simreal.sim.model import GRAVITY, floating_base, robot_root
 from simreal.sim.terrain.layout import Terrain
 from simreal.spec.interface import UNBOUNDED
 from simreal.tasks.description import furnished_spec
@@ -17,7 +17,6 @@ from simreal.twins.limits import JointLimits, find_wiring
 from simreal.twins.scenario import Scenario
 from simreal.twins.trials import Trial, Trials
 
-GRAVITY = 9.81
 CRUISE_SECONDS = 4.0
 WALK_BEFORE_REST, REST_SECONDS, STILL_SECONDS = 1.5, 5.5, 2.0
 _CRUISE_FROUDE = 0.48  # a trot or a brisk walk: 0.8 m/s for a Go1

@@ -1,7 +1,5 @@
 """The physics engines that a twin can run in."""
 
-from importlib.util import find_spec
-
 import mujoco
 
 from simreal._util.errors import SimrealError, require_extra, require_known
@@ -9,11 +7,6 @@ from simreal.twins.drake import coverage
 from simreal.twins.plant import MujocoPlant, Plant
 
 ENGINES = ("mujoco", "drake")
-
-
-def second_engine() -> str | None:
-    """Its name, if it is installed."""
-    return "drake" if find_spec("pydrake") else None
 
 
 def make_plant(engine: str, model: mujoco.MjModel) -> Plant:

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from simreal.sim.model import names, robot_root
+from simreal.sim.terrain.landscape import EDGES
 from simreal.twins.trials import Trial
 
 _LEAST_FORCE = 0.02  # of the robot's weight: anything less is a graze
@@ -26,7 +27,7 @@ class Touches(NamedTuple):
 
 def find_soles(model: mujoco.MjModel, feet: list[str]) -> np.ndarray:
     """For each geom, the number of its foot, or -1. A sole is all that collides in training on a foot's body."""
-    collides = (model.geom_contype | model.geom_conaffinity) > 0
+    collides = (model.geom_contype & ~EDGES | model.geom_conaffinity) > 0
     collides[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
     soles = np.full(model.ngeom, -1)
     for number, foot in enumerate(feet):

@@ -77,9 +77,9 @@ def shipped(task, worlds, randomization=None, seed=0):
     return resolve(task, randomization=randomization).environment(worlds, seed)
 
 
-def learner_on(task, worlds=8, name="ppo", **settings):
+def learner_on(task, worlds=8, name="ppo", training=False, **settings):
     """A learner with its class's defaults, not the task's tuning, and a collector to feed it."""
-    environment = shipped(task, worlds)
+    environment = resolve(task).environment(worlds, 0, training)
     cls = learner_class(name)
     learner = cls(cls.Config(name=name, **settings), environment.blank_view(), environment.observer, seed=0)
     return learner, Collector(environment, 0, learner.memory_size)

@@ -17,6 +17,7 @@ _SETTINGS = {
     "ppo": {"epochs": 1, "clip": 0.01, "clip_schedule": "linear", "epopt": 0.5, "epopt_warmup": 0.7, **_FALLING},
     "ppo joint": {"form": "joint", "epochs": 1, **_FALLING},
     "ppo gru": {**_FALLING, "recurrent": "gru", "symmetric": True, "lr_schedule": "adaptive", "epochs": 1},
+    "ppo estimates": {"epochs": 1, "estimates": 2, "imitation": 1, "advantage_clip": 1, **_FALLING},
     "a2c": _FALLING,
     "svpg": {"particles": 4, **_FALLING},
     "distill": {"epochs": 1, **_FALLING},
@@ -39,6 +40,7 @@ _TASKS = {
     "hierarchy": "walker_hurdles",
     "sac blocks": "half_cheetah",
     "ppo camera": "camera_reach",
+    "ppo estimates": "go1_walk",
 }
 _VARIANTS = {"model_ddpg gp": {"dynamics": "gp"}}
 CASES = {case: (_TASKS.get(case, "pendulum"), {"name": case.split()[0]} | algo) for case, algo in _SETTINGS.items()}

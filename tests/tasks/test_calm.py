@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import mujoco
+import numpy as np
 import pytest
 import torch
 from helpers import hold, shipped
@@ -38,10 +39,77 @@ def test_the_gains_of_a_dc_servo_can_be_randomized():
 
 
 def test_the_gait_clock_stops_at_a_zero_command():
-    environment = walker()
+    environment = walker(observation=["gait_clock"], history=1)
     environment.task.command[:] = torch.tensor([[0.04, 0, 0], [0, 0, -0.3]])
     clock = environment.step(torch.zeros(2, 12)).view["observation"][:, -2:]
     assert clock.norm(dim=1).tolist() == pytest.approx([0, 1])
+
+
+def test_the_fading_clock_runs_on_for_a_cycle_after_a_stop_and_fades_over_the_next():
+    environment = walker(observation=["fading_clock"], history=1)
+    environment.task.command[:] = torch.tensor([0.5, 0, 0])
+    hold(environment, 1)
+    environment.task.command[0] = 0
+    sizes = torch.stack([environment.step(torch.zeros(2, 12)).view["observation"].norm(dim=1) for _ in range(45)])
+    assert sizes[[0, 19, 29, 39, 44], 0].tolist() == pytest.approx([1, 1, 0.5, 0, 0], abs=1e-4)
+    assert sizes[:, 1].tolist() == pytest.approx([1] * 45)
+
+
+def test_training_alone_takes_longer_physics_steps_and_they_fill_a_control_step():
+    assert walker().substeps == 4
+    assert [walker(True, training_timestep=longest).substeps for longest in (0.01, 0.009, 1)] == [2, 3, 1]
+
+
+def test_commands_change_in_mid_stride_in_training_alone():
+    for is_training in (True, False):
+        environment = walker(is_training, command_change_seconds=0.02, standing_share=0)
+        before = environment.task.command.clone()
+        hold(environment, 1)
+        assert torch.equal(environment.task.command, before) != is_training
+
+
+def test_shoves_grow_while_they_are_caught_and_shrink_after_falls():
+    task = walker(True).task
+    both = torch.arange(2)
+    for _ in range(200):
+        task.adapt(both)
+    assert task.shove_share.tolist() == [1, 1]
+    speeds = []
+    for _ in range(5000):
+        task.robot.velocity[:] = 0
+        task._shove(torch.ones(2))
+        speeds.append(task.robot.velocity.norm(dim=1))
+    speeds = torch.cat(speeds)
+    assert 25 < (speeds > 0).sum() < 55  # every five seconds
+    assert 0.8 < speeds.max() / task.config.shove_speed <= 1
+
+    task.fallen[:] = True
+    task.adapt(both)
+    assert task.shove_share[0] < 1
+    assert not walker().task.is_shoved
+
+
+def test_a_joint_pays_for_the_last_part_of_its_range():
+    task = walker().task
+    near_stop = task.home.clone()
+    near_stop[2] = task.model.joint("FR_calf_joint").range[1] - 0.1
+    margin = 0.12 * float(np.ptp(task.model.joint("FR_calf_joint").range))
+    assert task.soft_limits.excess(torch.stack([task.home, near_stop])).tolist() == pytest.approx(
+        [0, margin - 0.1], abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("command", [(0.5, 0, 0), (-0.5, 0, 0), (0, 0.3, 0), (0, 0, 0.8)])
+def test_the_suggested_stride_alone_carries_a_go1_the_commanded_way(command):
+    environment = walker(True, ramp_seconds=1000, shove_speed=0, command_change_seconds=None)
+    environment.task.command[:] = command = torch.tensor(command)
+    action, velocities = torch.zeros(2, 12), []
+    for _ in range(150):
+        action = environment._suggestion()["suggested_action"]
+        assert not environment.step(action).terminated.any()
+        velocities.append(environment.task.base[:, [0, 1, 5]])
+    share = torch.stack(velocities[50:]).mean(0) @ command / command.square().sum()
+    assert ((share > 0.4) & (share < 1.3)).all()
 
 
 def test_pushes_and_ramped_costs_grow_in_training_alone_and_a_checkpoint_keeps_their_place():
@@ -61,8 +129,9 @@ def test_pushes_and_ramped_costs_grow_in_training_alone_and_a_checkpoint_keeps_t
 
 
 def test_fidgeting_costs_only_at_a_zero_command_and_crossed_feet_cost_too():
-    environment = walker()
+    environment = walker(standing_share=1)
     environment.task.command[:] = torch.tensor([[0.0, 0, 0], [0.5, 0, 0]])
+    hold(environment, 1)
     environment.task.robot.joint_pos[1, [0, 3]] = torch.tensor([0.35, -0.35]).double()
     terms = environment.step(torch.zeros(2, 12)).reward_terms
     assert (terms["fidget"] < 0).tolist() == [True, False]

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import weakref
+from importlib.util import find_spec
 
 import mujoco
 import numpy as np
@@ -14,14 +15,13 @@ from helpers import Idle, idle_config
 import simreal
 from simreal import SimrealError
 from simreal._util.data import ENVS
-from simreal.twins import engines
 from simreal.twins.config import TwinConfig
 from simreal.twins.drake.pairs import colliding_pairs
-from simreal.twins.engines import ENGINES, approximations, make_plant, second_engine
+from simreal.twins.engines import ENGINES, approximations, make_plant
 from simreal.twins.task_on_plant import TaskOnPlant
 from simreal.twins.variation import build_variant
 
-needs_drake = pytest.mark.skipif(not second_engine(), reason="needs drake")
+needs_drake = pytest.mark.skipif(not find_spec("pydrake"), reason="needs drake")
 FLOOR = '<geom name="floor" type="plane" size="0 0 1"/>'
 ROD = '<geom type="capsule" size=".02" fromto="0 0 0 .2 0 0" contype="0" conaffinity="0"/>'
 CHAIN = f"""
@@ -403,9 +403,7 @@ def test_what_is_approximated_is_listed():
 def test_an_unknown_or_missing_engine_is_named(monkeypatch):
     with pytest.raises(SimrealError, match="Did you mean 'drake'"):
         simreal._util.settings.parse(TwinConfig, {"engine": "Drake"}, "twin")
-    for module in (engines, simreal._util.errors):
-        monkeypatch.setattr(module, "find_spec", lambda _: None)
-    assert second_engine() is None
+    monkeypatch.setattr(simreal._util.errors, "find_spec", lambda _: None)
     with pytest.raises(SimrealError, match="pip install drake"):
         make_plant("drake", variant(hinge()))
 

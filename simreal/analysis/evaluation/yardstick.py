@@ -88,7 +88,7 @@ def _code(definition: TaskDefinition) -> list[str]:
 
 def commonest_task(settings: dict[Run, dict[str, Any]]) -> Run:
     """The first of the runs whose task the most share."""
-    own = (*_OF_THE_CONTROLLER, "training_seconds")
+    own = (*_OF_THE_CONTROLLER, "training_seconds", "training_timestep")
     tasks = {run: _short({k: v for k, v in each["task"].items() if k not in own}) for run, each in settings.items()}
     counts = Counter(tasks.values())
     return max(tasks, key=lambda run: counts[tasks[run]])

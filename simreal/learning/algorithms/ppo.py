@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from simreal._util.errors import SimrealError
@@ -12,9 +12,13 @@ from simreal.learning import losses
 from simreal.learning.algorithms.epopt import EPOpt
 from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.learner import linear
+from simreal.learning.networks.layers import mixed_precision
+from simreal.learning.networks.network import Architecture
 from simreal.learning.networks.policy import ActionStatistics, compute_action_statistics
+from simreal.learning.networks.products import HAS_BFLOAT16
 from simreal.learning.on_policy import OnPolicy
 from simreal.learning.parts.actor_critic import ActorCriticConfig, AdvantageEstimator, loss_metrics
+from simreal.learning.parts.supervised import StateEstimation, imitation_loss, suggestions
 
 
 class PPOConfig(ActorCriticConfig):
@@ -30,6 +34,16 @@ class PPOConfig(ActorCriticConfig):
     """When the critic is fitted first. By default, `epochs`."""
     smoothness: NonNegativeFloat = 0.0
     """The weight of the mean actions' jitter in the actor's loss. It grows over the first half of training."""
+    estimates: int = Field(default=0, ge=0, le=4096)
+    """How many of the first numbers of the privileged state the actor learns to estimate, and then reads."""
+    imitation: NonNegativeFloat = 0.0
+    """The weight of the distance from the actions that the task suggests, at the start of training."""
+    mixed_precision: bool = False
+    """Update the hidden layers in bfloat16, on a CPU that has it. That pays from about 128 units and 500 rows."""
+
+    @property
+    def architecture(self) -> Architecture:
+        return super().architecture._replace(estimates=self.estimates)
 
     @property
     def learns_from_sequences(self) -> bool:
@@ -60,6 +74,9 @@ class PPO(OnPolicy):
                     "algo.smoothness is for continuous actions, and this task's are discrete. Set it to 0."
                 )
             self.schedules.append(lambda progress: self.smoothness.fill_(config.smoothness * min(1, 2 * progress) ** 2))
+        self.state_estimation = StateEstimation(self, config.estimates, view) if config.estimates else None
+        is_mixed = config.mixed_precision and HAS_BFLOAT16 and self.device.type == "cpu"
+        self.mixed_networks = [self.policy, self.critic] if is_mixed else []
         heads = self.auxiliary_losses.lr_multipliers
         if config.form == "joint":
             self.optimize("joint", {self.policy: 1.0, self.critic: config.critic_lr_multiplier, **heads})
@@ -69,9 +86,14 @@ class PPO(OnPolicy):
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:
-        self.store(steps)
-        self.estimator.observe(steps, steps.reward)
-        self.steps.fields |= self.estimator.estimate() | self.epopt.rank(steps)
+        with mixed_precision(self.mixed_networks):
+            self.store(steps)
+            self.estimator.observe(steps, steps.reward)
+            self.steps.fields |= self.estimator.estimate() | self.epopt.rank(steps)
+        if self.state_estimation:
+            self.steps.fields |= self.state_estimation.labels(steps)
+        if self.config.imitation and self.starts_at_random:
+            self.steps.fields |= suggestions(steps)
 
     def actor_loss(self, steps: StepSequence, statistics: ActionStatistics | None = None) -> Tensor:
         statistics = statistics or compute_action_statistics(steps, self.policy)
@@ -79,6 +101,10 @@ class PPO(OnPolicy):
         loss = losses.clipped_surrogate(ratio, self.epopt.advantage(steps), self.clip)
         if self.config.is_smoothed:
             loss = loss + self.smoothness * losses.jitter(statistics.distribution.mean, steps.done)
+        if self.state_estimation:
+            loss = loss + self.state_estimation.loss(steps)
+        if "suggested_action" in steps.fields:
+            loss = loss + self.config.imitation * imitation_loss(statistics.distribution.mean, steps)
         return self.config.regularize(loss, statistics, self.outputs)
 
     def critic_loss(self, steps: StepSequence) -> Tensor:
@@ -91,8 +117,14 @@ class PPO(OnPolicy):
         return self.actor_loss(steps) + self.config.value_weight * self.critic_loss(steps)
 
     def update(self, progress: float) -> Tensors:
-        config = self.config
         self.begin_update(progress)
+        with mixed_precision(self.mixed_networks):
+            norms = self.run_epochs()
+            return self.end_update(self.report) | norms
+
+    def run_epochs(self) -> Tensors:
+        """Returns the norms of the gradients."""
+        config = self.config
         actor_loss = self.auxiliary_losses.added_to(self.actor_loss)
         if config.form == "parallel":
             norms = self.minimize_in_parallel(actor_loss, self.critic_loss, config.epochs)
@@ -104,7 +136,7 @@ class PPO(OnPolicy):
             self.steps.fields["advantage"] = self.estimator.estimate()["advantage"]
             policy_norm = self.minimize("policy", actor_loss, self.batches(config.epochs))
             norms = {"grad_norm/policy": policy_norm, "grad_norm/critic": critic_norm}
-        return self.end_update(self.report) | norms
+        return norms
 
     def report(self, after: ActionStatistics) -> Tensors:
         clipped = ((after.log_prob - self.steps.old_log_prob).exp() - 1).abs() > self.clip

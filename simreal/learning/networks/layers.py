@@ -4,7 +4,8 @@ A stack of n networks has a leading axis of n on each parameter. Row r of its in
 called just as a single network is, on any batch whose last batch axis is a multiple of n.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from itertools import pairwise
@@ -35,8 +36,33 @@ class Linear(nn.Linear):
 
 
 class MLP(nn.Sequential):
+    is_mixed = False
+    """Its hidden layers compute in bfloat16. The weights and the last layer stay in float32."""
+
     def forward(self, input: Tensor) -> Tensor:
-        return _through(list(self), input)
+        layers = list(self)
+        if not self.is_mixed:
+            return _through(layers, input)
+        values = input.bfloat16()
+        for layer in layers[:-1]:
+            if isinstance(layer, Linear):
+                values = nn.functional.linear(values, layer.weight.bfloat16(), layer.bias.bfloat16())
+            else:
+                values = layer(values)
+        return _through(layers[-1:], values.float())
+
+
+@contextmanager
+def mixed_precision(networks: Sequence[nn.Module]) -> Iterator[None]:
+    """On a CPU with instructions for bfloat16, this nearly halves the time that their MLPs take for a large batch."""
+    mlps = [each for network in networks for each in network.modules() if isinstance(each, MLP)]
+    for each in mlps:
+        each.is_mixed = True
+    try:
+        yield
+    finally:
+        for each in mlps:
+            each.is_mixed = False
 
 
 def _through(layers: list[nn.Module], rows: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ Widths = dict[Input, int]  # of the parts of a view that lie side by side
 
 # A robot's domain can have hundreds of numbers. At full scale they drown its sensors, and it never learns to walk.
 _DOMAIN_COUNTS_AS = 8
+_ESTIMATOR_WIDTH = 128
 
 
 class Architecture(NamedTuple):
@@ -24,10 +25,12 @@ class Architecture(NamedTuple):
     recurrent_size: int = 0
     encoder: EncoderKind = "conv"
     latent: int = 32
+    estimates: int = 0
+    """How many numbers a state estimator adds to the input."""
 
 
 class Network(nn.Module):
-    """A normalizer, perhaps an image's encoder and a recurrent cell, and an MLP that reads both the input and the cell.
+    """A normalizer; perhaps an image's encoder, a state estimator and a recurrent cell; and an MLP that reads them all.
 
     It carries its own normalizer, so that it cannot travel without it. Without a cell, its memory has width zero.
     """
@@ -36,12 +39,14 @@ class Network(nn.Module):
         self, parts: Widths, outputs: int, architecture: Architecture, output_gain: float, rng: torch.Generator
     ) -> None:
         super().__init__()
-        hidden, activation, recurrent, size, encoder, latent = architecture
+        hidden, activation, recurrent, size, encoder, latent, estimates = architecture
         inputs = sum(parts.values())
         self.normalizer = normalizer_for(parts)
         self.encoder = build_encoder(encoder, parts["image"], latent, rng) if "image" in parts else None
         if self.encoder:
             self.parts, inputs = parts, inputs - parts["image"] + latent
+        self.estimator = mlp([inputs, _ESTIMATOR_WIDTH, estimates], activation, 0.1, rng) if estimates else None
+        inputs += estimates
         self.cell = CELLS[recurrent](inputs, size, rng) if recurrent in CELLS else None
         self.memory_size = self.cell.memory_size if self.cell else 0
         self.layers = mlp([inputs + (size if self.cell else 0), *hidden, outputs], activation, output_gain, rng)
@@ -55,6 +60,8 @@ class Network(nn.Module):
         if self.encoder:
             parts = dict(zip(self.parts, features.split(list(self.parts.values()), -1), strict=True))
             features = torch.cat(list((parts | {"image": self.encoder(parts["image"])}).values()), -1)
+        if self.estimator is not None:
+            features = torch.cat([features, self.estimator(features).detach()], -1)
         if self.cell is not None:
             memory = self.cell(features, memory, done)
             features = torch.cat([features, memory[..., : self.cell.size]], -1)
@@ -63,6 +70,11 @@ class Network(nn.Module):
         if features.dim() == 2:
             return self.layers(features), memory
         return self.layers(features.flatten(0, 1)).unflatten(0, features.shape[:2]), memory
+
+    def estimate(self, inputs: Tensor) -> Tensor:
+        """With the gradients that `forward` keeps from the estimator."""
+        assert self.estimator is not None
+        return self.estimator(self.normalizer(inputs))
 
 
 def normalizer_for(parts: Widths) -> Normalizer:

@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 _FEWEST_ROWS, _NARROWEST = 128, 128  # below these, the call costs more than it saves
 _HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _USES_ONEDNN = _HAS_ONEDNN and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]  # there, MKL is quicker
+HAS_BFLOAT16 = _HAS_ONEDNN and bool(torch.cpu.get_capabilities()["avx512_bf16"])
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ class ActorCriticConfig(EPOptConfig, OnPolicyConfig):
     lam: Fraction = 0.95
     value_target: Literal["gae", "return"] = "gae"
     """What the critic is fitted to: its own value plus the advantage, or the discounted return."""
+    advantage_clip: PositiveFloat | None = None
+    """In standard deviations. A few shoves and falls would otherwise drown what all other steps have to teach."""
     entropy_weight: NonNegativeFloat = 0.0
     bound_weight: NonNegativeFloat = 0.0
     """The weight of a penalty on mean actions past their limits, where every sample acts alike and learning stalls."""
@@ -49,7 +51,8 @@ class ActorCriticConfig(EPOptConfig, OnPolicyConfig):
 
     def build_critic(self, view: Tensors, generator: torch.Generator, outputs: int = 1) -> Network:
         hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        architecture = self.architecture._replace(hidden=hidden, recurrent=self.critic_recurrent or self.recurrent)
+        recurrent = self.critic_recurrent or self.recurrent
+        architecture = self.architecture._replace(hidden=hidden, recurrent=recurrent, estimates=0)
         return Network(widths(view, self.critic_sees, "critic_sees"), outputs, architecture, 0.1, generator)
 
     def regularize(self, loss: Tensor, statistics: ActionStatistics, outputs: Outputs) -> Tensor:
@@ -111,6 +114,8 @@ class AdvantageEstimator:
         advantage = self.gae(value, next_value, self.config.lam)
         target = value + (advantage if self.config.value_target == "gae" else self.gae(value, next_value, 1.0))
         advantage = standardize(advantage, self.config.fewest_worlds)
+        if most := self.config.advantage_clip:
+            advantage = standardize(advantage.clamp(-most, most), self.config.fewest_worlds)
         return {"old_value": value, "value_target": target, "advantage": advantage}
 
 

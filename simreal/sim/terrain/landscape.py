@@ -10,6 +10,8 @@ import numpy as np
 from simreal.sim.terrain.layout import CELL, FAR, HALF_WIDTH, NEAR, RUN, TREAD, Course, Kind
 
 SPACING = 30.0  # between courses
+EDGES = 1 << 8
+"""A geom with this bit in its contype collides with steps."""
 _SUNK = 0.005  # the bumps' hollows lie under the floor, or a foot there would touch both
 _COLOUR = [0.78, 0.68, 0.52, 1.0]
 
@@ -39,6 +41,7 @@ class Landscape:
                     pos=[origin[0] + side * x, origin[1], z],
                     size=[half_length, HALF_WIDTH, half_height],
                     quat=[math.cos(pitch / 2), 0, side * math.sin(pitch / 2), 0],
+                    conaffinity=1 | EDGES * (course.kind == "steps"),
                     rgba=_COLOUR,
                 )
 

@@ -4,14 +4,13 @@ import mujoco
 import numpy as np
 
 from simreal._util.errors import SimrealError, listed
-from simreal.sim.model import SHOW_ONLY
+from simreal.sim.model import GRAVITY, SHOW_ONLY
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.legs import Leg, find_legs, find_stance, swing_phases
 from simreal.tasks.scaffold.scene import Draft, add_floor, add_home, add_view, exclude_overlaps
 from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos
 from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
 
-GRAVITY = 9.81
 # The robot that the settings were tuned on: its legs' length, and that times the weight on each.
 _TUNED_LENGTH, _TUNED_LOAD = 0.446, 13.9
 _SETTLING_SECONDS = 1.5
