@@ -1,36 +1,57 @@
-summary: Walk a Unitree G1 at a commanded velocity, by target angles at 50 Hz. It serves imported policies, and does not learn by default
+summary: Walk a Unitree G1 at a commanded velocity, by its legs' target angles at 50 Hz
 class: simreal.tasks.walk:Walk
 task:
   model: simreal:g1.xml
   dt: 0.02
   seconds: 10
+  training_timestep: 0.01
   sensors: [joint_pos, joint_vel, gyro, orientation]
-  observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, clock]
-  clock_hz: 1.25
+  observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, fading_clock]
+  clock_hz: 1.5
   mirror: {swap: {left: right}, negate: ["*_roll_joint", "*_yaw_joint"]}
   action_scale: 0.8
+  action_filter_hz: 14
+  max_speed: {"*": 20}
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
-  swing_height: 0.08
+  swing_height: 0.07
   body_height: 0.75
   fall_height: 0.55  # on its knees
+  fall_degrees: 45
+  least_foot_gap: 0.75
+  pose_weights: {"*": 0, "*_hip_roll_joint": 1, "*_hip_yaw_joint": 3, "*_hip_pitch_joint": 0.1, "waist_*": 2}
   max_command: [1.0, 0.5, 1.0]
+  standing_share: 0.15
+  command_change_seconds: 5
+  shove_speed: 1.2
   reward:
-    velocity: 4.0
-    yaw_rate: 1.2
-    gait: 4.0
-    tilt: -5.0
-    height: -20.0
+    velocity: 9.0
+    yaw_rate: 3.0
+    gait: 8.0
+    tilt: -10.0
+    height: -30.0
     bounce: -0.5
-    wobble: -0.03
-    slip: -0.1
-    pose: -0.3
-    torque: -1e-5
+    wobble: -0.1
+    slip: -0.3
+    pose: -3.0
+    torque: -3e-5
     action_change: -0.05
+    power: -0.002
+    fidget: -0.03
+    landing: -0.3
+    crowding: -8.0
+    limits: -5.0
+    foot_tilt: -2.0
+  ramp_seconds: 40
+  ramped: [slip, torque, action_change, power, fidget, landing]
 randomization: g1
 twin:
   latency: 0.012
   ticks: {"*": 0.0003835}  # 14 bits a turn
   velocity_window: 0.005
   collide_all: true
-  max_speed: {"*": 37, "*_hip_pitch_joint": 32, "*_yaw_joint": 32, "*_hip_roll_joint": 20, "*_knee_joint": 20, "*_shoulder_*": 37, "*_wrist_pitch_joint": 22, "*_wrist_yaw_joint": 22}
+tuned:
+  ppo:
+    steps: 4_000_000
+    worlds: 256
+    algo: {horizon: 20, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.88, lr: 8e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, entropy_weight: 0.003, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 2, mixed_precision: true}

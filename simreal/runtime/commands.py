@@ -80,6 +80,12 @@ class CommandSource:
     def _nudge(self, key: str) -> bool:
         return False
 
+    def rest(self) -> None:
+        """Drop what is planned, and ask the robot to keep still."""
+        self.schedule.clear()
+        if self.names:
+            self.give({})
+
     def supply(self, seconds: float, readings: Readings) -> Readings:
         while self.schedule and self.schedule[0][0] <= seconds:
             self.give(self.schedule.popleft()[1])
@@ -116,6 +122,10 @@ class OperatorCommands(CommandSource):
 
     def give(self, setpoint: Setpoint) -> None:
         self.command = np.array([setpoint.get(name, now) for name, now in zip(self.names, self.command, strict=True)])
+
+    def rest(self) -> None:
+        super().rest()
+        self.command = self.neutral
 
     def _nudge(self, key: str) -> bool:
         place, direction = _NUDGES.get(key, (len(self.names), 0))

@@ -74,6 +74,7 @@ def run_deployment(
         if not (options.dry_run or options.reset):
             latch.require_clear()
         _ask_before_release(robot, options)
+        _ask_if_hanging(wiring, options)
         connect(robot)
         loop = RealTimeLoop(
             law, robot, commands, check_robot(law.interface, robot, manifest), options.dry_run, manifest
@@ -188,6 +189,13 @@ def _ask_before_release(robot: WiredRobot, options: Options) -> None:
     warning = "Reading these motors switches their torque off."
     if not has_terminal() or input(f"{warning} Support the robot, and type y, Enter to go on: ") != "y":
         raise SimrealError(f"{warning} Nothing was sent.\nSupport the robot, then add accept_torque_off=true.")
+
+
+def _ask_if_hanging(wiring: Wiring, options: Options) -> None:
+    if not wiring.hoist or options.dry_run or options.start:
+        return
+    if input("It cannot stand through the ramp. Hang it up with its feet clear, and type y, Enter to go on: ") != "y":
+        raise SimrealError("This robot must hang while it ramps to its home pose. Nothing was sent.")
 
 
 def _offer_release(robot: WiredRobot) -> None:

@@ -4,7 +4,7 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -55,7 +55,7 @@ class RealTimeLoop(ControlLoop):
         self.longest_stall = max(self.guard.limits.stall_seconds, 2 * robot.patience) + self.dt
         self.sentinel: Sentinel | None = None
         self.tally = Tally()
-        self.has_started = self.is_finished = self.is_whole = False
+        self.has_entered = self.is_finished = self.is_whole = False
         by_joint = ("joint_pos", "joint_vel", *health_of(self.state))
         self.groups = law.interface.elements | dict.fromkeys(by_joint, robot.joints)
         self.groups |= dict.fromkeys(("output", "sent"), law.interface.outputs.names)
@@ -90,7 +90,10 @@ class RealTimeLoop(ControlLoop):
                 if not self.is_dry:
                     self._ramp_in()
                     self._wait(starts_at_once)
-                self._run_law(seconds)
+                self.started_at = self.due
+                self._run_law(lambda: self.is_finished or self.due - self.started_at >= seconds - self.dt / 2)
+                if self.robot.wiring.hoist and self.tally.steps and not self.is_dry:
+                    self._stand_until_hung(starts_at_once)
                 self.is_whole = True
             finally:
                 if not self.is_dry:
@@ -119,18 +122,35 @@ class RealTimeLoop(ControlLoop):
                 return
 
     def _wait(self, starts_at_once: bool) -> None:
-        self.has_started = starts_at_once  # an Enter during the ramp does not count
+        if self.robot.wiring.hoist:
+            log.info("Lower it until its feet bear its weight, and steady it. Let the rope go slack as it starts.")
         if not starts_at_once:
             log.info("Enter starts the policy, x finishes, and SPACE is the e-stop. %s", self.commands.keys)
-        while not (self.has_started or self.is_finished):
+        is_ready = self._operator_is_ready(starts_at_once)
+        while not (is_ready() or self.is_finished):
             with self._period(WAITING) as row:
                 self.follow_target(row, self.home)
 
-    def _run_law(self, seconds: float) -> None:
-        started = self.due
-        while self.due - started < seconds - self.dt / 2 and not self.is_finished:
+    def _stand_until_hung(self, by_the_clock: bool) -> None:
+        """Damping would drop it, so its policy keeps it standing meanwhile."""
+        self.commands.rest()
+        log.info("Take up the rope's slack, without lifting it.%s", "" if by_the_clock else " Then Enter damps it.")
+        self._run_law(self._operator_is_ready(by_the_clock))
+
+    def _operator_is_ready(self, by_the_clock: bool) -> Callable[[], bool]:
+        self.has_entered = False  # an earlier Enter does not count
+        if not by_the_clock:
+            return lambda: self.has_entered
+        seconds = self.guard.limits.hoist_seconds * self.robot.wiring.hoist
+        if seconds:
+            log.info("You have %g seconds.", seconds)
+        ends = self.due + seconds
+        return lambda: self.due >= ends
+
+    def _run_law(self, is_over: Callable[[], bool]) -> None:
+        while not is_over():
             with self._period(RUNNING) as row:
-                self.follow_law(row, self.due - started)
+                self.follow_law(row, self.due - self.started_at)
                 self.tally.clamped_steps += bool(self.is_clamped.any())
                 for name in compress(self.law.interface.outputs.names, self.is_clamped):
                     self.tally.clamped_by_output[name] = self.tally.clamped_by_output.get(name, 0) + 1
@@ -184,5 +204,5 @@ class RealTimeLoop(ControlLoop):
             raise Fault("the e-stop")
         for key in keys:
             if not self.commands.press(key):
-                self.has_started |= key == "\n"
+                self.has_entered |= key == "\n"
                 self.is_finished |= key == _FINISH_KEY

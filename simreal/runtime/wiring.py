@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from simreal._util.data import HARDWARE
-from simreal._util.errors import SimrealError, unknown
+from simreal._util.errors import SimrealError, require_known, unknown
 from simreal._util.presets import model_path
 from simreal._util.settings import Choice, Settings, merge, parse, read_yaml, split_choice, to_yaml
 from simreal._util.storage import check_format, write_atomically
@@ -78,6 +78,8 @@ class Limits(Settings):
     ramp_seconds: float = Field(default=2.0, ge=0.1, le=600)
     ramp_speed: PositiveFloat = 1.0
     fade_seconds: float = Field(default=0.2, ge=0, le=600)
+    hoist_seconds: float = Field(default=4.0, ge=0, le=600)
+    """With start=true: the time to lower a robot from its hoist, and to take up the rope again."""
     range_margin: NonNegativeFloat = 0.1
     max_temperature: float = 65.0
     voltage: tuple[float, float] | None = None
@@ -97,6 +99,10 @@ class Wiring(Settings):
     stop: Literal["hold", "damp", "release"]
     joints: Annotated[dict[str, Joint], Field(min_length=1, max_length=128)]
     imu: Imu | None = None
+    hoist: bool = False
+    """The robot cannot stand without its policy, so it hangs until that starts, and when that ends."""
+    welded: list[str] = Field(default=[])
+    """Joints of the `model` that this build of the robot lacks."""
     guard: Limits = Limits()
     emulated: bool = False
     stored_zeros: list[int] | None = None
@@ -172,6 +178,8 @@ def load_wiring(robot: Choice) -> tuple[Wiring, Path]:
     path = path / WIRING_FILE if path.is_dir() else path
     content = read_yaml(path)
     check_format(path, {"format": FORMAT} | content, FORMAT)
+    if "extends" in content:
+        content = _extended(content)
     # Each layer's every_joint lies under that layer's own joints, and over all of the file's.
     content = _anchored(content, path.parent)
     changes = _anchored(changes, Path())
@@ -186,6 +194,16 @@ def load_wiring(robot: Choice) -> tuple[Wiring, Path]:
         return parse(Wiring, content), path
     except SimrealError as error:
         raise SimrealError(f"{path}: {error}") from None
+
+
+def _extended(content: dict[str, Any]) -> dict[str, Any]:
+    """A file that `extends` a shipped wiring holds only its differences, and lacks the joints that it welds."""
+    require_known("wiring to extend", [name := str(content.pop("extends"))], shipped_wirings())
+    base = read_yaml(shipped_wirings()[name])
+    base = _extended(base) if "extends" in base else base
+    welded = content["welded"] if isinstance(content.get("welded"), list) else []
+    base["joints"] = {name: joint for name, joint in base["joints"].items() if name not in welded}
+    return merge(base, content)
 
 
 def _anchored(content: dict[str, Any], folder: Path) -> dict[str, Any]:

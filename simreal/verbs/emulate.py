@@ -13,7 +13,7 @@ from simreal._util.settings import Choice, Seed, checked
 from simreal._util.storage import as_path
 from simreal.runtime.deployment import refuse_unless
 from simreal.runtime.wiring import WIRING_FILE, load_wiring, name_of
-from simreal.sim.model import load_spec, on_a_stand, silence_warnings
+from simreal.sim.model import load_spec, on_a_stand, silence_warnings, weld
 from simreal.twins.emulators.console import HELP, serve
 from simreal.twins.emulators.rig import Rig, build_plant
 
@@ -53,6 +53,7 @@ def emulate(
         if not wiring.model:
             raise SimrealError(f"{path} names no model to emulate. Add robot.model=FILE, or task=.")
         spec = load_spec(model_path(wiring.model, Path()))
+        weld(spec, wiring.welded)
         rig = Rig(build_plant(on_a_stand(spec) if stand else spec, wiring, rng), wiring, rng)
     else:
         refuse_unless("an emulator without a task", {"stand": stand})

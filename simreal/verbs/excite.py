@@ -101,10 +101,11 @@ def _check_against_model(policy: Excitation, wiring: Wiring, accept_unchecked: b
     elif not find_spec("mujoco"):
         obstacle = "MuJoCo is missing (pip install mujoco)"
     else:
-        from simreal.sim.model import is_floating, load_spec, on_a_stand
+        from simreal.sim.model import is_floating, load_spec, on_a_stand, weld
         from simreal.twins.rehearsal import shrink_to_fit
 
         spec = load_spec(path)
+        weld(spec, wiring.welded)
         if spec.geoms:
             has_stand = is_floating(spec.compile())
             pose = dict(zip(wiring.joints, wiring.each("reference"), strict=True))

@@ -9,7 +9,7 @@ import pytest
 from buses import BUSES, python_for
 from drills import OF_THE_HOST, PASSING, WITH_WATCHDOG
 
-ON_DDS = ("ros2", "unitree")
+ON_DDS = ("ros2", "unitree", "unitree_hg")
 CAUSES = {
     "frozen": "frozen",
     "nan": "not finite",

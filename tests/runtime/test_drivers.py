@@ -26,6 +26,7 @@ from simreal import BusError, Command, SimrealError
 from simreal._util.data import HARDWARE
 from simreal._util.presets import import_class, model_path
 from simreal.runtime.drivers import can_mit, feetech, serial_link
+from simreal.runtime.drivers import unitree_dds as dds
 from simreal.runtime.drivers import unitree_messages as unitree
 from simreal.runtime.drivers.base import WrappingClock
 from simreal.runtime.preflight import check_robot
@@ -347,7 +348,7 @@ def test_unitree_s_checksum_is_the_bitwise_one(content):
         crc ^= word
         for _ in range(32):
             crc = ctypes.c_uint32(crc << 1).value ^ (0x04C11DB7 if crc >> 31 else 0)
-    assert unitree.checksum(np.frombuffer(content, unitree.LOW_CMD).reshape(())) == crc
+    assert dds.checksum(np.frombuffer(content, unitree.LOW_CMD).reshape(())) == crc
 
 
 def test_unitree_s_messages_have_the_maker_s_sizes_and_survive_the_wire():
@@ -356,8 +357,8 @@ def test_unitree_s_messages_have_the_maker_s_sizes_and_survive_the_wire():
     record["motor_cmd"]["kp"][1] = 35
     record["led"][3] = 7
     assert struct.unpack_from("<f", record.data, 24 + 36 + 16) == (35,)
-    kind = unitree.dds_type(unitree.LOW_CMD)
-    back = unitree.to_record(kind.deserialize(unitree.to_message(record).serialize()), unitree.LOW_CMD)
+    kind = dds.dds_type(unitree.LOW_CMD)
+    back = dds.to_record(kind.deserialize(dds.to_message(record).serialize()), unitree.LOW_CMD)
     assert bytes(back.data) == bytes(record.data)
     assert kind.__idl_typename__ == "unitree_go.msg.dds_.LowCmd_"
 

@@ -25,6 +25,7 @@ BUSES = {
     "serial_link": ["robot=furuta_serial"],
     "ros2": ["robot=go1_ros2"],
     "unitree": ["robot=go2"],
+    "unitree_hg": ["robot=g1"],
 }
 # Cyclone listens on every interface, whichever it is told to use. So it gets a network that has only loopback.
 ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
@@ -38,7 +39,7 @@ def python_for(bus):
     """The command that starts a Python for this bus, or None if this machine has none."""
     if bus == "ros2":
         return ["env", f"PYTHONPATH={CHECKOUT}", str(ROS_PYTHON)] if ROS_PYTHON.exists() else None
-    if bus == "unitree":
+    if bus.startswith("unitree"):
         return [*ISOLATED, sys.executable] if can_isolate() else None
     return [sys.executable]
 

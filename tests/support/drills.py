@@ -19,7 +19,7 @@ DT, STEP_OF_FAULT = 0.02, 8
 PASSING = ("silence", "late", "corrupt", "partial")
 OF_THE_DEVICE = (*PASSING, "frozen", "bits", "nan")
 OF_THE_HOST = ("nan output", "hung policy", "e-stop", "exception", "SIGINT", "SIGTERM")
-WITH_FLOATS, WITH_WATCHDOG = ("serial_link", "ros2", "unitree"), ("dynamixel", "damiao", "serial_link")
+WITH_FLOATS, WITH_WATCHDOG = ("serial_link", "ros2", "unitree", "unitree_hg"), ("dynamixel", "damiao", "serial_link")
 
 
 def drill(device, changes, fault):
@@ -77,9 +77,8 @@ def killed(device, patient):
 
 def main(bus, folder, *patient):
     """`patient` is for a machine that has other work: it waits longer before it calls something a fault."""
-    changes = {
-        "guard": {"ramp_seconds": 0.2, "ramp_speed": 4, "fade_seconds": 0} | ({"stale_periods": 12} if patient else {})
-    }
+    hurried = {"ramp_seconds": 0.2, "ramp_speed": 4, "fade_seconds": 0, "hoist_seconds": 0}
+    changes = {"guard": hurried | ({"stale_periods": 12} if patient else {})}
     if bus == "victim":
         sway(
             folder, changes, 5, DT, lambda step: os.kill(os.getpid(), signal.SIGKILL) if step == STEP_OF_FAULT else None

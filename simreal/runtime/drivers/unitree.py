@@ -13,6 +13,7 @@ from cyclonedds.sub import DataReader
 from pydantic import Field, PositiveFloat
 
 from simreal._util.errors import SimrealError, one_line
+from simreal.runtime.drivers import unitree_dds as dds
 from simreal.runtime.drivers import unitree_messages as messages
 from simreal.runtime.drivers.base import BusError, Command, Driver, DriverConfig, State, WrappingClock, decode_faults
 from simreal.runtime.drivers.unitree_motion import MotionSwitcher
@@ -45,15 +46,17 @@ class Unitree(Driver):
     Config = UnitreeConfig
     config: UnitreeConfig
     accepts = ("position", "torque")
+    command_layout = messages.LOW_CMD
+    state_layout = messages.LOW_STATE
+    wiring_name = "go2"
+    how_to_rest = "Lay the robot down"
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._require_ids(range(messages.SLOTS))
+        self._require_ids(range(self.command_layout["motor_cmd"].shape[0]))
         self.clock = WrappingClock(2**32, 1e-3)
         self.lost = np.zeros(0)
-        self.command = np.zeros((), messages.LOW_CMD)
-        self.command["head"] = (0xFE, 0xEF)
-        self.command["level_flag"] = 0xFF
+        self.command = np.zeros((), self.command_layout)
         self.message: Any = None
         self.sending = threading.Lock()
         self.repeater: threading.Thread | None = None
@@ -65,15 +68,16 @@ class Unitree(Driver):
     def open(self) -> None:
         """A rival for the motors is left to `read` to report, so that a stop can always follow."""
         try:
-            self.network = network = messages.Network(self.config.interface, self.config.domain)
+            network = dds.Network(self.config.interface, self.config.domain, self.command_layout, self.state_layout)
         except DDSException as error:
             raise SimrealError(f"DDS cannot use the interface {self.config.interface}: {one_line(error)}.") from None
+        self.network = network
         self.states = DataReader(network.participant, network.states, network.only_newest)
         self.writer = DataWriter(network.participant, network.commands, network.only_newest)
         self.others = DataReader(network.participant, network.commands, network.only_newest)
         if self.config.check_mode and not self.config.simulator:
             self.switcher = MotionSwitcher(network)
-        self._take(self.config.discovery_seconds)
+        self._fill_header(dds.to_record(self._take(self.config.discovery_seconds), self.state_layout))
         began = time.monotonic()
         while time.monotonic() - began < (_LISTENING_SECONDS if self._service() is not None else _ANSWER_SECONDS):
             time.sleep(0.01)
@@ -82,18 +86,22 @@ class Unitree(Driver):
             self.repeater = threading.Thread(target=self._repeat, daemon=True)
             self.repeater.start()
 
+    def _fill_header(self, first_state: np.ndarray) -> None:
+        self.command["head"] = (0xFE, 0xEF)
+        self.command["level_flag"] = 0xFF
+
     def _take(self, seconds: float) -> Any:
         deadline = time.monotonic() + seconds
         while True:
             is_overdue = time.monotonic() > deadline
-            if samples := messages.take(self.states):
+            if samples := dds.take(self.states):
                 return samples[0]
             if is_overdue:
                 raise BusError("no message on rt/lowstate")
             time.sleep(_POLL_SECONDS)
 
     def read(self) -> State:
-        record = messages.to_record(self._take(self.config.timeout), messages.LOW_STATE)
+        record = dds.to_record(self._take(self.config.timeout), self.state_layout)
         motors = record["motor_state"][self.ids]
         buttons = int.from_bytes(record["wireless_remote"][messages.BUTTONS].tobytes(), "little")
         pressed = [name for name, bits in _STOP_BUTTONS.items() if buttons & bits == bits]
@@ -107,32 +115,40 @@ class Unitree(Driver):
         )
         if not self.config.simulator:
             self._add_health(state, record)
-        elif record["power_v"]:
-            state.faults.append("it has a battery, so it is no simulator. Use the wiring go2")
+        elif self._voltage(record).any():
+            state.faults.append(f"it has a battery, so it is no simulator. Use the wiring {self.wiring_name}")
         return state
 
     def _add_health(self, state: State, record: np.ndarray) -> None:
         """What only a robot reports."""
-        if not record["power_v"] and not record["crc"]:
-            raise BusError("rt/lowstate has no checksum or voltage. For Unitree's simulator, use the wiring go2_sim")
-        if self.config.check_crc and record["crc"] != messages.checksum(record):
+        state.voltage = self._voltage(record)
+        if not state.voltage.any() and not record["crc"]:
+            raise BusError(
+                f"rt/lowstate has no checksum or voltage. For Unitree's simulator, use robot={self.wiring_name}_sim"
+            )
+        if self.config.check_crc and record["crc"] != dds.checksum(record):
             raise BusError("rt/lowstate has a wrong checksum")
-        motors = record["motor_state"][self.ids]
-        before = self.lost
-        self.lost = motors["lost"]
-        if len(before) and (silent := np.array(self.joints)[self.lost != before].tolist()):
-            raise BusError(f"the robot lost the replies of {', '.join(silent)}")
-        state.temperature = motors["temperature"].astype(np.int8).astype(float)
-        state.voltage = np.full(len(self.ids), float(record["power_v"]))
+        self._add_motor_health(state, record)
         state.clock = self.clock(int(record["tick"]))
-        state.enabled = self._enabled(motors["mode"] != 0)
-        state.faults += decode_faults(self.joints, motors["reserve"][:, 0].tolist(), {})
+        state.enabled = self._enabled(record["motor_state"]["mode"][self.ids] != 0)
         if record["wireless_remote"].any():
             self.remote_heard_at = time.monotonic()
         elif self.needs_remote and time.monotonic() - self.remote_heard_at > _REMOTE_SECONDS:
             state.faults.append("the remote is silent, so it is no e-stop. Switch it on, or set driver.remote=false")
         if self._service() is None:
             state.faults.append("its motion switcher does not answer CheckMode, so its motion service may be active")
+
+    def _voltage(self, record: np.ndarray) -> np.ndarray:
+        return np.full(len(self.ids), float(record["power_v"]))
+
+    def _add_motor_health(self, state: State, record: np.ndarray) -> None:
+        motors = record["motor_state"][self.ids]
+        before = self.lost
+        self.lost = motors["lost"]
+        if len(before) and (silent := np.array(self.joints)[self.lost != before].tolist()):
+            raise BusError(f"the robot lost the replies of {', '.join(silent)}")
+        state.temperature = motors["temperature"].astype(np.int8).astype(float)
+        state.faults += decode_faults(self.joints, motors["reserve"][:, 0].tolist(), {})
 
     def _enabled(self, is_on: np.ndarray) -> np.ndarray:
         """The first states after `enable` were measured before its command arrived."""
@@ -144,10 +160,10 @@ class Unitree(Driver):
 
     def _rivals(self) -> list[str]:
         """Whatever else commands the motors. Messages count, not writers: DDS lists a dead one for seconds."""
-        if messages.take(self.others):
+        if dds.take(self.others):
             self.sender_heard_at = time.monotonic()
         if service := self._service():
-            return [f"its own motion service, '{service}', is active. Lay the robot down, and switch that off"]
+            return [f"its own motion service, '{service}', is active. {self.how_to_rest}, and switch that off"]
         if time.monotonic() - self.sender_heard_at < _LISTENING_SECONDS:
             return ["something else sends on rt/lowcmd. End that program, or the robot's own motion service"]
         return []
@@ -175,10 +191,10 @@ class Unitree(Driver):
     def _send(self, command: Command, is_on: np.ndarray) -> None:
         for name, values in zip(("mode", "q", "kp", "kd", "tau"), (is_on, *command), strict=True):
             self.command["motor_cmd"][name][self.ids] = values
-        self.command["crc"] = messages.checksum(self.command)
+        self.command["crc"] = dds.checksum(self.command)
         try:
             with self.sending:
-                self.message = messages.to_message(self.command)
+                self.message = dds.to_message(self.command)
                 self.writer.write(self.message)
         except DDSException as error:
             raise BusError(f"DDS could not send: {one_line(error)}") from None

@@ -12,7 +12,7 @@ from cyclonedds.pub import DataWriter
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 
-from simreal.runtime.drivers.unitree_messages import Network, dds_struct, dds_type, take
+from simreal.runtime.drivers.unitree_dds import Network, dds_struct, dds_type, take
 
 CHECK_MODE = 1001
 _DEPTH = 8  # all clients share the two topics

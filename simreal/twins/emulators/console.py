@@ -13,7 +13,10 @@ from simreal._util.signals import deferred_stop
 from simreal.runtime.keyboard import has_terminal
 from simreal.twins.emulators.base import Emulator
 
-HELP = "Here you can type: status | reset | move JOINT RADIANS | turn ROLL PITCH YAW | fault KIND [REPLIES] | quit"
+HELP = (
+    "Here you can type: status | reset | move JOINT RADIANS | turn ROLL PITCH YAW | hoist up/down/slack/auto | "
+    "fault KIND [REPLIES] | quit"
+)
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +58,8 @@ def _obey(device: Emulator, words: list[str]) -> None:
             device.rig.move(joint, float(angle))
         case ["turn", *angles] if len(angles) == 3 and math.isfinite(sum(map(float, angles))):
             device.rig.turn(*map(float, angles))
+        case ["hoist", position]:
+            device.rig.work_hoist(position)
         case ["fault", kind, *replies] if len(replies) < 2:
             device.inject(kind, *map(int, replies))
         case [_, *_]:

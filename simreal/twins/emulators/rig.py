@@ -12,6 +12,7 @@ from simreal.runtime.wiring import Wiring
 from simreal.sim.actuators import driven_joints, motor_strength
 from simreal.sim.model import floating_base, one_axis_joints, robot_root
 from simreal.twins.config import TwinConfig
+from simreal.twins.emulators.hoist import CLEARANCE, POSITIONS, Hoist
 from simreal.twins.plant import TIMESTEP, MujocoPlant, Plant
 from simreal.twins.variation import GYRO_NOISE, build_variant
 
@@ -76,6 +77,7 @@ class Rig:
         self.slewed = np.zeros(count)
         self.torque = np.zeros(count)
         self.time = time.monotonic()
+        self.hoist: Hoist | None = None
         self.put_back()
 
     def put_back(self) -> None:
@@ -88,6 +90,9 @@ class Rig:
         self.is_on[:] = False
         if self.base is not None:
             self._lower_to_the_ground(self.base.qpos)
+            if self.wiring.hoist:
+                self.base.qpos[2] += CLEARANCE
+                self.hoist = Hoist(self.model, self.data)
 
     def _lower_to_the_ground(self, pose: np.ndarray) -> None:
         model, robot = self.model, robot_root(self.model)
@@ -108,6 +113,14 @@ class Rig:
             raise SimrealError("This robot's base is fixed.")
         mujoco.mju_euler2Quat(self.base.qpos[3:], np.radians([roll, pitch, yaw]), "XYZ")
 
+    def work_hoist(self, position: str) -> None:
+        if not self.hoist:
+            raise SimrealError("This robot has no hoist. Its wiring needs `hoist: true`.")
+        require_known("position of the hoist", [position], [*POSITIONS, "auto"])
+        self.hoist.is_automatic = position == "auto"
+        if position in POSITIONS:
+            self.hoist.move(position)
+
     def advance(self) -> None:
         steps = int((time.monotonic() - self.time) / TIMESTEP)
         self.time += steps * TIMESTEP
@@ -115,6 +128,8 @@ class Rig:
         if steps == 0:
             return
         model, data, is_on = self.model, self.data, self.is_on
+        if self.hoist:
+            self.hoist.watch(self.target, bool((is_on * self.kp).any()), steps * TIMESTEP)
         takes_volts = self.wiring.accepts == "voltage"
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         if takes_volts and is_on.any():
@@ -130,8 +145,10 @@ class Rig:
             wanted = self.kp * (self.slewed - position) + self.effort
             self.torque = is_on * wanted.clip(-self.most_torque, self.most_torque)
             data.qfrc_applied[self.dofs] = 0 if takes_volts else self.sign * self.strength * self.torque
+            if self.hoist:
+                self.hoist.pull()
             self.plant.step()
-            if self.referee:
+            if self.referee and (not self.hoist or self.hoist.position == "slack"):
                 sent = self.target - self.offset if self.wiring.accepts == "position" else self.effort
                 self.referee.watch(dict(zip(self.names, self.sign * sent, strict=True)))
 
@@ -155,4 +172,5 @@ class Rig:
         truth = {"position": data.qpos[self.columns].tolist(), "velocity": data.qvel[self.dofs].tolist()}
         truth["sites"] = {model.site(index).name: data.site_xpos[index].tolist() for index in range(model.nsite)}
         truth |= {} if self.base is None else {"base": self.base.qpos.tolist()}
+        truth |= {"hoist": self.hoist.position, "hoist_load": float(self.hoist.load)} if self.hoist else {}
         return truth | (self.referee.status() if self.referee else {})

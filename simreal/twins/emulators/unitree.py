@@ -9,6 +9,7 @@ import numpy as np
 from cyclonedds.pub import DataWriter
 from cyclonedds.sub import DataReader
 
+from simreal.runtime.drivers import unitree_dds as dds
 from simreal.runtime.drivers import unitree_messages as messages
 from simreal.runtime.drivers import unitree_motion as motion
 from simreal.twins.emulators.base import FAULTS, Emulator
@@ -23,11 +24,13 @@ class Device(Emulator):
     """With `driver.simulator`, its states are as bare as those of Unitree's simulator in Python."""
 
     faults = (*FAULTS, *_BUTTONS, "remote", "service", "switcher", "sender", "motor")
+    command_layout = messages.LOW_CMD
+    state_layout = messages.LOW_STATE
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.address = {"interface": "lo", "domain": 1 + os.getpid() % 100}
-        self.network = network = messages.Network(**self.address)
+        self.network = network = dds.Network(**self.address, command=self.command_layout, state=self.state_layout)
         self.commands = DataReader(network.participant, network.commands, network.only_newest)
         self.states = DataWriter(network.participant, network.states, network.only_newest)
         self.rival = DataWriter(network.participant, network.commands, network.only_newest)
@@ -35,26 +38,26 @@ class Device(Emulator):
         self.requests = DataReader(network.participant, requests, motion.QUEUED)
         self.responses = DataWriter(network.participant, responses, motion.QUEUED)
         self.due = 0.0
-        self.state = np.zeros((), messages.LOW_STATE)
+        self.state = np.zeros((), self.state_layout)
         self.obeyed = 0
 
     def listen(self, seconds: float) -> None:
         time.sleep(max(0.0, min(seconds, self.due - time.monotonic())))
-        for sample in messages.take(self.commands):
-            self._obey(messages.to_record(sample, messages.LOW_CMD))
+        for sample in dds.take(self.commands):
+            self._obey(dds.to_record(sample, self.command_layout))
         if self.fault == "motor":
             self.rig.is_on[min(_KNEE, len(self.ids) - 1)] = False
         if time.monotonic() < self.due:
             return
         self.due = max(self.due + _PERIOD, time.monotonic())
-        for request in messages.take(self.requests):
+        for request in dds.take(self.requests):
             self._answer(request.header.identity)
         if self.fault == "sender":
-            self.rival.write(messages.to_message(np.zeros((), messages.LOW_CMD)))
+            self.rival.write(dds.to_message(np.zeros((), self.command_layout)))
         self._measure()
         if not self.config.simulator:
             self._add_health()
-        self.send(messages.to_message(self.state))
+        self.send(dds.to_message(self.state))
 
     def _measure(self) -> None:
         sensed, state = self.sense(), self.state
@@ -64,15 +67,22 @@ class Device(Emulator):
         state["wireless_remote"][messages.BUTTONS] = list(_BUTTONS.get(self.fault, 0).to_bytes(2, "little"))
 
     def _add_health(self) -> None:
-        state, motors = self.state, self.state["motor_state"]
-        state["head"] = (0xFE, 0xEF)
-        state["power_v"] = 29.5
+        state = self.state
         state["tick"] = int(1000 * time.monotonic()) % 2**32
         state["wireless_remote"][:2] = 0 if self.fault == "remote" else _REMOTE_HEADER
-        motors["temperature"] = 30
-        motors["mode"][self.ids] = self.rig.is_on
-        motors["reserve"][self.ids[0], 0] = self.fault == "bits"
-        state["crc"] = messages.checksum(state)
+        state["motor_state"]["temperature"] = 30
+        state["motor_state"]["mode"][self.ids] = self.rig.is_on
+        self._add_own_fields()
+        state["crc"] = dds.checksum(state)
+
+    def _add_own_fields(self) -> None:
+        """Those that differ between the maker's families of robots."""
+        self.state["head"] = (0xFE, 0xEF)
+        self.state["power_v"] = 29.5
+        self.state["motor_state"]["reserve"][self.ids[0], 0] = self.fault == "bits"
+
+    def _has_right_header(self, command: np.ndarray) -> bool:
+        return [*command["head"], command["level_flag"]] == [0xFE, 0xEF, 0xFF]
 
     def _answer(self, identity: Any) -> None:
         if identity.api_id == motion.CHECK_MODE and not self.config.simulator and self.fault != "switcher":
@@ -80,7 +90,7 @@ class Device(Emulator):
             self.responses.write(motion.Response(motion.ResponseHeader(identity, motion.Status(0)), mode, []))
 
     def _obey(self, command: np.ndarray) -> None:
-        if [*command["head"], command["level_flag"], command["crc"]] == [0xFE, 0xEF, 0xFF, messages.checksum(command)]:
+        if self._has_right_header(command) and command["crc"] == dds.checksum(command):
             self.rig.advance()
             motors = command["motor_cmd"][self.ids]
             self.rig.is_on[:] = motors["mode"] == 1
@@ -97,8 +107,8 @@ class Device(Emulator):
         """A message arrives whole or not at all. What can be partial is the robot's own round of its motors."""
         if is_partial:
             self.state["motor_state"]["lost"][self.ids[0]] += 1
-            self.state["crc"] = messages.checksum(self.state)
-            return messages.to_message(self.state)
+            self.state["crc"] = dds.checksum(self.state)
+            return dds.to_message(self.state)
         message.motor_state[self.ids[0]].q += 1
         return message
 
