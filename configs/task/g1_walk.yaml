@@ -1,4 +1,4 @@
-summary: Walk a Unitree G1 at a commanded velocity, by its legs' target angles at 50 Hz
+summary: Walk a Unitree G1 at a commanded velocity, by its legs' target angles at 50 Hz. It serves imported policies, and is not known to learn by default
 class: simreal.tasks.walk:Walk
 task:
   model: simreal:g1.xml

@@ -107,7 +107,8 @@ class Gait(Task):
         self.pose_weights = torch.tensor([weights.get(name, 1.0) for name in self.robot.coordinate_names])
         self.stride = None
         if config.clock_hz and training and config.action_mode == "absolute":
-            self.stride = Stride(self.model, self.feet.ids, self.swing_start, config.swing_height, config.clock_hz)
+            geoms = [self.model.geom(name).id for name in config.feet]
+            self.stride = Stride(self.model, geoms, self.swing_start, config.swing_height, config.clock_hz)
         self.braking_speed = _BRAKING_FROUDE * math.sqrt(GRAVITY * config.body_height)
         self.command_steps = max(1, round(config.command_seconds / config.dt))
         self.settle_steps = round(config.settle_seconds / config.dt)

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from cyclonedds.core import DDSException
@@ -43,7 +43,7 @@ class UnitreeConfig(DriverConfig):
 
 
 class Unitree(Driver):
-    Config = UnitreeConfig
+    Config: ClassVar[type[UnitreeConfig]] = UnitreeConfig
     config: UnitreeConfig
     accepts = ("position", "torque")
     command_layout = messages.LOW_CMD
