@@ -23,8 +23,8 @@ from simreal.tasks.stride import Stride
 
 COMMANDS: Final = ("forward", "left", "yaw")
 _TOUCHDOWN = 0.01  # m
-_SHOVE_SECONDS = 5.0  # between two, on average
-_USUAL_FALLS, _SHOVE_GROWTH = 0.3, 0.01  # shoves grow by that for each episode, until this share of them end in a fall
+_SHOVE_SECONDS = 4.0  # between two, on average
+_USUAL_FALLS, _SHOVE_GROWTH = 0.45, 0.01  # shoves grow by that for each episode, until this share of them end in a fall
 _BRAKING_FROUDE = 0.15
 _BRAKING_GAIT_ERROR = 0.2  # a good gait's, so that nothing is gained by staying on the move
 _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
@@ -185,7 +185,7 @@ class Gait(Task):
         terms |= self._costs_of_care((walking | is_braking)[:, 0], descent / config.dt)
         self._hold_commands(error)
         if self.is_shoved:
-            self._shove(0.5 + 0.5 * amplitude[:, 0])  # one that stands has no foot in the air to catch itself with
+            self._shove(0.75 + 0.25 * amplitude[:, 0])  # one that stands has no foot in the air to catch itself with
         return terms
 
     def _costs_of_care(self, walking: Tensor, descent: Tensor) -> dict[str, Tensor]:

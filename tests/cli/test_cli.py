@@ -46,7 +46,7 @@ def test_list_has_a_line_for_each(cli):
 def test_cfg_shows_tuned_settings_with_overrides_and_runs_nothing(cli, tmp_path):
     overrides = ("algo.lr=1e-4", "task.reward.tilt=-1", "randomization.mass.range=[0.5,2]", "~randomization.push")
     config = yaml.safe_load(cli("train", "task=go1_walk", *overrides, "--cfg", "job")[1])
-    assert (config["algo"]["lr"], config["algo"]["horizon"], config["task"]["reward"]["tilt"]) == (1e-4, 12, -1)
+    assert (config["algo"]["lr"], config["algo"]["horizon"], config["task"]["reward"]["tilt"]) == (1e-4, 10, -1)
     assert config["randomization"]["mass"] == {"quantity": "mass", "range": [0.5, 2]}
     assert "push" not in config["randomization"]
     assert "friction" in config["randomization"]

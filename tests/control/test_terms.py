@@ -48,7 +48,7 @@ def test_joint_positions_can_be_measured_from_home():
 def test_the_mirror_follows_histories_scales_and_held_joints():
     terms = [{"term": "joint_pos", "offset": "home", "history": 2}, {"term": "gyro", "scale": 0.25}, "target"]
     task = {"name": "go1_walk", "observation": terms, "action_mode": "delta", "held": ["*_hip_joint"]}
-    reflection = find_reflection(shipped(task, 1).observer)
+    reflection = find_reflection(shipped(task | {"history": 1}, 1).observer)
     assert reflection.action.shape == (8, 8)
     assert torch.equal(reflection.observation @ reflection.observation, torch.eye(24 + 3 + 12))
     assert reflection.observation.diag()[24:27].tolist() == [-1, 1, -1]

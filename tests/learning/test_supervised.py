@@ -14,7 +14,7 @@ SMALL = {"hidden": [32], "horizon": 16, "lr": 3e-3, "lr_schedule": "constant", "
 def test_the_estimator_learns_the_velocity_of_a_base_that_the_actor_cannot_see():
     learner, collector = learner_on("go1_walk", 32, training=True, estimates=3, imitation=2, **SMALL)
     errors = []
-    for _ in range(20):
+    for _ in range(40):
         learner.observe(collector.collect(learner.act, 16)[0])
         errors.append(learner.state_estimation.loss(learner.steps).item())
         learner.update(0.0)

@@ -32,7 +32,7 @@ from simreal.runtime.drivers.base import WrappingClock
 from simreal.runtime.preflight import check_robot
 from simreal.runtime.robot import WiredRobot
 from simreal.runtime.wiring import load_wiring, shipped_wirings
-from simreal.sim.model import load_spec
+from simreal.sim.model import load_spec, weld
 from simreal.twins.emulators.rig import Rig, build_plant
 from simreal.twins.emulators.serial_link import Device as EmulatedBoard
 
@@ -93,7 +93,8 @@ def command(position=0.0, kp=0.0, kd=0.0, effort=0.0, joints=6):
 @pytest.mark.parametrize("name", shipped_wirings())
 def test_shipped_wirings_fit_their_models_and_only_a_simulator_s_is_confirmed(name):
     wiring, _ = load_wiring(name)
-    model = load_spec(model_path(wiring.model, Path())).compile()
+    weld(spec := load_spec(model_path(wiring.model, Path())), wiring.welded)
+    model = spec.compile()
     is_simulator = (wiring.emulated, wiring.driver.get("interface")) == (True, "lo")
     assert (wiring.confirmed is not None) == is_simulator
     assert len(wiring.driven) == model.nu

@@ -125,7 +125,8 @@ def test_go1_s_actor_is_blind_to_base_velocity_and_its_critic_is_not():
     environment.reset_all()
     environment.worlds.qpos[:] = environment.worlds.qpos[0].clone()
     environment.worlds.qpos[:, 2], environment.worlds.qvel[1, 0], environment.task.command[:] = 2, 1, 0
-    view = environment.step(torch.zeros(2, 12)).view
+    for _ in range(environment.config.history):
+        view = environment.step(torch.zeros(2, 12)).view
     assert torch.allclose(view["observation"][0], view["observation"][1], atol=1e-5)
     assert view["privileged"][:, 0].tolist() == pytest.approx([0, 1], abs=0.01)
 
