@@ -8,9 +8,11 @@ import math
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -134,24 +136,36 @@ def zoo_ppo(seed, look):
     model.learn(2_000_000, on_step)
 
 
-def compared(judge, train_ours, peers):
-    """`peers` gives each one's training, and the multiple of our time at which it is stopped."""
-    own = time_until(judge, train_ours)
+class Race(NamedTuple):
+    judge: Callable
+    ours: Callable
+    peers: dict[str, Callable]
+    patience: float
+    """The multiple of our time at which a peer is stopped."""
+
+
+def our_time(name, race):
+    own = cell(f"time_to_target_{name}", partial(time_until, race.judge, race.ours))
     if not own["reached"]:
         raise SystemExit(f"simreal did not reach the target: {own}")
-    result = dict(own)
-    for name, (train, patience) in peers.items():
-        theirs = time_until(judge, train, patience * own["seconds"])
-        theirs["ratio" if theirs["reached"] else "ratio, at least"] = theirs["seconds"] / own["seconds"]
-        result |= {f"{name}: {key}": value for key, value in theirs.items()}
-    return result
+    return own["seconds"]
+
+
+def against(name, race, peer):
+    seconds = our_time(name, race)
+
+    def compute():
+        theirs = time_until(race.judge, race.peers[peer], race.patience * seconds)
+        return theirs | {"ratio" if theirs["reached"] else "ratio, at least": theirs["seconds"] / seconds}
+
+    cell(f"time_to_target_{name}-{peer}", compute)
 
 
 def go1_walk(seed):
     setup = resolve("go1_walk", seed=seed)
-    settings = {"rsl_rl": rsl_peer.USUAL, "rsl_rl like ours": rsl_peer.like_ours(setup)}
-    peers = {name: (partial(rsl_peer.train, setup, each, seed), 12) for name, each in settings.items()}
-    return compared(partial(is_fit, setup), partial(ours, setup), peers)
+    settings = {"rsl_rl": rsl_peer.USUAL, "rsl_rl_like_ours": rsl_peer.like_ours(setup)}
+    peers = {name: partial(rsl_peer.train, setup, each, seed) for name, each in settings.items()}
+    return Race(partial(is_fit, setup), partial(ours, setup), peers, patience=10)
 
 
 def as_function(policy):
@@ -162,7 +176,7 @@ def half_cheetah(seed):
     def train(look):
         ours(resolve("half_cheetah", seed=seed), lambda steps, policy: look(steps, lambda: as_function(policy())))
 
-    return compared(on_gymnasium, train, {"stable-baselines3": (partial(zoo_ppo, seed), 33)})
+    return Race(on_gymnasium, train, {"stable-baselines3": partial(zoo_ppo, seed)}, patience=33)
 
 
 if __name__ == "__main__":
@@ -171,4 +185,6 @@ if __name__ == "__main__":
     for argument in sys.argv[1:] or races:
         task, _, only_seed = argument.partition(":")
         for seed in [int(only_seed)] if only_seed else SEEDS:
-            cell(f"time_to_target_{task}-{seed}", partial(races[task], seed))
+            race = races[task](seed)
+            for peer in race.peers:
+                against(f"{task}-{seed}", race, peer)

@@ -15,14 +15,14 @@ task:
   max_speed: {"*": 30, "*_calf_joint": 20}
   feet: {FR_foot: 0.0, FL_foot: 0.5, RR_foot: 0.5, RL_foot: 0.0}
   swing_height: 0.07
-  body_height: 0.3
+  body_height: 0.285
   fall_degrees: 45
   max_command: [1.0, 0.5, 1.0]
   standing_share: 0.15
   command_change_seconds: 4
-  shove_speed: 2.8
+  shove_speed: 3.0
   reward:
-    velocity: 13.0
+    velocity: 16.0
     yaw_rate: 3.5
     gait: 10.0
     tilt: -5.0
@@ -49,7 +49,7 @@ tuned:
   ppo:
     steps: 3_000_000
     worlds: 512
-    algo: {horizon: 10, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.75, lr: 9e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, estimates: 3, imitation: 2, advantage_clip: 2, entropy_weight: 0.004, smoothness: 0.04, symmetric: true, mixed_precision: true}
+    algo: {horizon: 10, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.75, lr: 9e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, estimates: 3, imitation: 2, advantage_clip: 5, entropy_weight: 0.004, smoothness: 0.04, symmetric: true, mixed_precision: true}
   teacher:
     steps: 2_000_000
     algo: {horizon: 12, epochs: 4, minibatches: 4, clip: 0.2, gamma: 0.93, lam: 0.9, final_share: 0.15, lr: 7e-4, critic_lr: 1.5e-3}

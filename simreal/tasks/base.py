@@ -128,6 +128,10 @@ class Task(ABC):
         """A first guess at good outputs, measured from home, which `algo.imitation` begins from."""
         return None
 
+    def surprised(self) -> Tensor | None:
+        """Which worlds met a shove or a new command in this step. PPO does not hold that against the actions."""
+        return None
+
     def terminated(self) -> Tensor:
         """Which episodes have truly ended. The time limit is not the task's concern."""
         return torch.zeros(self.worlds.count, dtype=torch.bool)

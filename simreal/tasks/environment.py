@@ -126,7 +126,7 @@ class TaskEnvironment(Environment):
         output, self.memory = self.observer.act(action, memory)
         self.worlds.ctrl[:] = self.to_control(output)
         self.steps_taken += 1
-        self.randomizer.push(self.ramp)
+        is_pushed = self.randomizer.push(self.ramp)
         self.add_residual()
         diverged = self.actuators.step(self.substeps)
         task.steps = task.steps + 1
@@ -140,6 +140,8 @@ class TaskEnvironment(Environment):
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
         reward = torch.stack(list(terms.values())).sum(0, dtype=task.dtype)
         truncated = (task.steps >= task.episode_steps) & ~terminated
+        if task.training and (is_surprised := task.surprised()) is not None:
+            events["surprised"] = is_surprised | is_pushed
         events |= self.goal_task.events() if self.goal_task else {}
         return Outcome(view | self._feedback(action, reward), reward, terminated, truncated, diverged, terms, events)
 

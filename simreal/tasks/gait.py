@@ -124,6 +124,7 @@ class Gait(Task):
         self.is_shoved = training and config.shove_speed > 0
         if self.is_shoved:
             self.shove_share = self.per_world(lasting=True)
+        self.is_surprised = torch.zeros(worlds.count, dtype=torch.bool)
         self.has_curriculum = training and config.first_command_share < 1
         self.floor = torch.zeros(worlds.count, len(config.feet))
         self.swing = torch.zeros(worlds.count, len(config.feet))
@@ -141,6 +142,8 @@ class Gait(Task):
 
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
         config, robot = self.config, self.robot
+        amplitude = self._amplitude(memory)
+        is_shoved = self._shove(amplitude[:, 0]) if self.is_shoved else False
         rotation = to_matrix(robot.orientation.float())
         velocity = (robot.velocity.float()[:, :, None] * rotation).sum(1)
         spin = robot.angular_velocity.float()
@@ -159,7 +162,6 @@ class Gait(Task):
         self.foot_position = position
         self.foot_height = position[..., 2] - self.foot_radius - ground
         sliding = (self.foot_height < 0.005) & (self.steps > 1)[:, None]
-        amplitude = self._amplitude(memory)
         walking = amplitude > 0
         phase = memory.get("phase", 0) + (config.clock_hz * config.dt - self.swing_start)
         self.swing = lift = (2 * math.pi * phase).sin().clamp(min=0) * amplitude
@@ -183,9 +185,7 @@ class Gait(Task):
             "action_change": (action - memory["last_action"]).square().sum(1),
         }
         terms |= self._costs_of_care((walking | is_braking)[:, 0], descent / config.dt)
-        self._hold_commands(error)
-        if self.is_shoved:
-            self._shove(0.75 + 0.25 * amplitude[:, 0])  # one that stands has no foot in the air to catch itself with
+        self.is_surprised = self._hold_commands(error) | is_shoved
         return terms
 
     def _costs_of_care(self, walking: Tensor, descent: Tensor) -> dict[str, Tensor]:
@@ -223,22 +223,27 @@ class Gait(Task):
     def _ground_under(self, feet: Tensor) -> Tensor:
         return self.floor
 
-    def _hold_commands(self, error: Tensor) -> None:
+    def _hold_commands(self, error: Tensor) -> Tensor:
+        """Returns which worlds got a new one."""
         self.error_steps = self.error_steps + 1
         self.error_sum = self.error_sum + error * (self.error_steps > 0)[:, None]
         is_due = self.steps % self.command_steps == 0
         if self.training and self.config.command_change_seconds:
             chance = self.config.dt / self.config.command_change_seconds
             is_due |= self.uniform(0, 1, len(is_due)) < chance
-        time_for_another = self.steps + 2 * self.settle_steps < self.episode_steps
-        if len(expired := (is_due & time_for_another).nonzero()[:, 0]):
+        is_due &= self.steps + 2 * self.settle_steps < self.episode_steps
+        if len(expired := is_due.nonzero()[:, 0]):
             self._draw_commands(expired)
+        return is_due
 
-    def _shove(self, share: Tensor) -> None:
+    def _shove(self, amplitude: Tensor) -> Tensor:
+        """Returns which worlds were shoved."""
         chance, size, turn = self.uniform(0, 1, 3, self.worlds.count)
-        most = share * self.shove_share * self.config.shove_speed
-        speed = (chance < self.config.dt / _SHOVE_SECONDS) * size.sqrt() * most
+        is_shoved = chance < self.config.dt / _SHOVE_SECONDS
+        share = 0.75 + 0.25 * amplitude  # one that stands has no foot in the air to catch itself with
+        speed = is_shoved * size.sqrt() * share * self.shove_share * self.config.shove_speed
         self.robot.velocity[:, :2] += torch.view_as_real(torch.polar(speed, 2 * math.pi * turn))
+        return is_shoved
 
     def _draw_commands(self, ids: Tensor) -> None:
         moving = self.uniform(0, 1, len(ids), 1) >= self.config.standing_share
@@ -248,6 +253,9 @@ class Gait(Task):
         self.command[ids] = (((low + high) / 2 + share * (high - low) / 2) * moving).float()
         self.error_sum[ids] = 0
         self.error_steps[ids] = -self.settle_steps
+
+    def surprised(self) -> Tensor:
+        return self.is_surprised
 
     def terminated(self) -> Tensor:
         return self.fallen

@@ -7,14 +7,15 @@ from helpers import iterate, learner_on
 from simreal import SimrealError
 from simreal.learning.networks.layers import mixed_precision
 from simreal.learning.parts.supervised import imitation_loss
+from simreal.runs.setup import resolve
 
 SMALL = {"hidden": [32], "horizon": 16, "lr": 3e-3, "lr_schedule": "constant", "initial_std": 0.15}
 
 
 def test_the_estimator_learns_the_velocity_of_a_base_that_the_actor_cannot_see():
-    learner, collector = learner_on("go1_walk", 32, training=True, estimates=3, imitation=2, **SMALL)
+    learner, collector = learner_on("go1_walk", 128, training=True, estimates=3, imitation=2, **SMALL)
     errors = []
-    for _ in range(40):
+    for _ in range(30):
         learner.observe(collector.collect(learner.act, 16)[0])
         errors.append(learner.state_estimation.loss(learner.steps).item())
         learner.update(0.0)
@@ -83,3 +84,34 @@ def test_mixed_precision_is_near_full_precision_and_ends_with_its_block():
         assert rough.dtype == torch.float32
         assert 0 < (rough - fine).norm() < 0.03 * fine.norm()
     assert torch.equal(actions_and_gradient()[0], exact[0])
+
+
+def test_a_shove_is_held_against_no_action_and_the_critic_still_learns_its_cost():
+    fields = {}
+    for cost in (0, 100):
+        learner, collector = learner_on("go1_walk", 4, training=True, normalize_rewards=False, **SMALL)
+        steps = collector.collect(learner.act, 8)[0]
+        steps.surprised[:] = False
+        steps.surprised[5, 0] = True
+        steps.reward[5, 0] -= cost
+        learner.observe(steps)
+        fields[cost] = learner.steps
+    assert torch.allclose(fields[100].advantage, fields[0].advantage, atol=1e-3)
+    assert (fields[0].value_target - fields[100].value_target)[:6, 0].min() > 50
+
+
+def test_a_walker_is_surprised_by_just_its_shoves_and_new_commands():
+    task = {"name": "go1_walk", "command_change_seconds": 0.5}
+    environment = resolve(task, randomization="none").environment(256, 0, training=True)
+    environment.reset_all()
+    environment.task.shove_share += 1
+    causes = torch.zeros(2)
+    for _ in range(5):
+        command, before = environment.task.command.clone(), environment.task.robot.velocity[:, :2].clone()
+        surprised = environment.step(torch.zeros(256, 12)).events["surprised"]
+        is_shoved = (environment.task.robot.velocity[:, :2] - before).norm(dim=1) > 0.7
+        has_changed = (environment.task.command != command).any(1)
+        assert surprised[is_shoved | has_changed].all()
+        assert surprised.sum() <= (is_shoved | has_changed).sum() + 2  # a slight shove, or standing twice
+        causes += torch.stack([is_shoved.sum(), has_changed.sum()])
+    assert causes.min() > 2

@@ -13,7 +13,7 @@ from simreal.control.actor import join, join_next
 from simreal.control.observer import Tensors
 from simreal.learning import losses
 from simreal.learning.algorithms.epopt import EPOptConfig
-from simreal.learning.experience.returns import gae
+from simreal.learning.experience.returns import discounted_sum, gae
 from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.learner import Inputs, Layers, widths
 from simreal.learning.networks.network import Network
@@ -82,6 +82,7 @@ class AdvantageEstimator:
         if self.config.normalize_rewards:
             reward, carried["return"] = self.reward_normalizer(reward, steps.done, carried["return"])
         self.reward = reward
+        self.surprised = steps.fields.get("surprised")
         self.next_state = join_next(steps.fields, self.config.critic_sees)
         state = join(steps.fields, self.config.critic_sees)
         if self.config.normalize_observations:
@@ -113,10 +114,17 @@ class AdvantageEstimator:
         value, next_value = values or self.rollout_values()
         advantage = self.gae(value, next_value, self.config.lam)
         target = value + (advantage if self.config.value_target == "gae" else self.gae(value, next_value, 1.0))
+        if self.surprised is not None:
+            advantage = self._without_surprises(advantage, self.surprised)
         advantage = standardize(advantage, self.config.fewest_worlds)
         if most := self.config.advantage_clip:
             advantage = standardize(advantage.clamp(-most, most), self.config.fewest_worlds)
         return {"old_value": value, "value_target": target, "advantage": advantage}
+
+    def _without_surprises(self, advantage: Tensor, surprised: Tensor) -> Tensor:
+        """No action caused a shove, so credit stops there, as at a time limit. The critic's targets keep it."""
+        carries_on = ~(self.learner.steps.done | surprised) * (self.config.gamma * self.config.lam)
+        return advantage - discounted_sum(advantage * surprised, carries_on)
 
 
 def standardize(values: Tensor, groups: int = 1) -> Tensor:

@@ -50,16 +50,19 @@ class Randomizer:
         if self.needs_set_const:
             self.worlds.set_const(ids)
 
-    def push(self, share: float = 1.0) -> None:
-        """At random times, change joint speeds by that share of the drawn amount, in a random direction."""
+    def push(self, share: float = 1.0) -> Tensor:
+        """At random times, change joint speeds by that share of the drawn amount. Returns which worlds were pushed."""
+        is_pushed = np.zeros(self.worlds.count, dtype=bool)
         for parameter in self.pushes:
             ids = np.flatnonzero(self.rng.random(self.worlds.count) * (parameter.entry.every or 0) < self.dt)
+            is_pushed[ids] = True
             for element in parameter.elements:
                 # Drawn for every world, so that a sweep's cells can share them.
                 direction = self.rng.standard_normal((self.worlds.count, len(element.columns)))[ids]
                 direction = share * (direction / np.linalg.norm(direction, axis=1, keepdims=True))
                 cells = ids[:, None], element.columns
                 self.worlds.array("qvel")[cells] += self.worlds.parameters[parameter.field][cells] * direction
+        return torch.from_numpy(is_pushed)
 
     def _scale(self, domains: np.ndarray) -> Tensor:
         return torch.from_numpy(self.space.scale(domains)).float()
