@@ -168,6 +168,19 @@ def test_a_walker_trains_and_deploys_whatever_its_names_hold():
     assert wiring.driven == manifest["outputs"] and wiring.each("kp") == pytest.approx(manifest["kp"])
 
 
+def test_slow_joints_get_a_lower_swing_and_slower_commands():
+    robot = Path(legged())
+    _, _, notes, quick = make(robot, "walk")
+    assert "Lowered" not in notes
+    Path("task").rename("quick")
+    robot.write_text(robot.read_text().replace('velocity="20"', 'velocity="8"'))
+    _, _, notes, slow = make(robot, "walk")
+    assert "only 8 rad/s" in notes
+    assert slow["swing_height"] == pytest.approx(quick["swing_height"] / 2, rel=0.05)
+    assert slow["max_command"][0] == 0.5
+    assert max(slow["max_speed"].values()) == 6.4
+
+
 def test_an_mjcf_keeps_its_own_servos_and_pose():
     model, _, _, task = make(CHECKOUT / "envs/go1.xml", "walk")
     assert asked_gains(model)[0] == pytest.approx(35)

@@ -28,8 +28,7 @@ def write_folder(folder: Path, template: str, source: Source, anatomy: Anatomy, 
     files.keep_trailing_newline = True
     joints = {anatomy.joints[joint]: _joint_wiring(template, source, anatomy, draft, joint) for joint in anatomy.driven}
     values = draft.settings | {"robot": source.name, "joints": joints, "walks": template == "walk"}
-    share = _SPEED_SHARE if template == "reach" else 1
-    speeds = {name: float(f"{share * joint['max_speed']:.3g}") for name, joint in joints.items()}
+    speeds = {name: float(f"{_SPEED_SHARE * joint['max_speed']:.3g}") for name, joint in joints.items()}
     values |= {"max_speed": speeds, "seconds": _seconds_to_reach(anatomy, speeds)}
     values["encoders"] = list(joints) if len(joints) < len(anatomy.joints) else None
     for name, own in {"wiring.yaml": "wiring.yaml", "task.py": "task.py", "task.yaml": f"{template}.yaml"}.items():

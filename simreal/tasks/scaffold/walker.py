@@ -1,5 +1,7 @@
 """The template `walk`: a floating base, feet, servos and an IMU, with the gait scaled to the robot's size."""
 
+import math
+
 import mujoco
 import numpy as np
 
@@ -13,6 +15,7 @@ from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
 
 # The robot that the settings were tuned on: its legs' length, and that times the weight on each.
 _TUNED_LENGTH, _TUNED_LOAD = 0.446, 13.9
+_TUNED_JOINT_SPEED = 15.7  # rad/s: the slowest joints that its gait suits
 _SETTLING_SECONDS = 1.5
 
 
@@ -53,11 +56,13 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
         notes.append("Found no left-right symmetry, so learning will be slower.")
     leg_kp = servos.kp[[joint for leg in legs for joint in leg.joints if joint in anatomy.driven]].mean()
     trunk = max(anatomy.welded_to(0)[1:], key=lambda body: anatomy.model.body_mass[body])
+    agility = _agility([top_speeds.get(anatomy.joints[joint]) for leg in legs for joint in leg.joints], size, notes)
     settings = {
         "feet": dict(zip(foot_names, swing_phases(bottoms), strict=True)),
         "mirror": mirror,
         "size": size,
-        "speed_scale": min(1, round(size**0.5, 1)),
+        "agility": agility,
+        "speed_scale": min(1, round(max(0.1, agility * size**0.5), 1)),
         "strength": load / _TUNED_LOAD,
         "action_scale": np.clip(2.5 * load / leg_kp, 0.25, 1.0),
         "body_height": _settled_height(spec, notes) or height,
@@ -83,6 +88,15 @@ def _base(anatomy: Anatomy) -> mujoco.MjsBody:
     anatomy.model.body_pos[root] = base.pos
     anatomy.model.body_quat[root] = base.quat
     return base
+
+
+def _agility(top_speeds: list[float | None], size: float, notes: list[str]) -> float:
+    """The share of the usual gait, for its size, that the slowest joint of a leg can keep up with."""
+    slowest = min(filter(None, top_speeds), default=math.inf)
+    agility = min(1.0, slowest * size**0.5 / _TUNED_JOINT_SPEED)
+    if agility < 0.9:
+        notes.append(f"Lowered the feet's swing and the commands, for joints that turn at only {slowest:g} rad/s.")
+    return agility
 
 
 def _guess_servos(anatomy: Anatomy, legs: list[Leg], load: float, size: float, notes: list[str]) -> Servos:
