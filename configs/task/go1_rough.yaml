@@ -20,4 +20,4 @@ tuned:
   ppo:
     steps: 2_500_000
     worlds: 256
-    algo: {horizon: 20, lam: 0.88, lr: 8e-4, final_share: 0.1, advantage_clip: 2}
+    algo: {horizon: 20, lam: 0.88, lr: 8e-4, advantage_clip: 2}

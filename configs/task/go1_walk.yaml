@@ -37,7 +37,6 @@ task:
     fidget: -0.08
     landing: -0.3
     crowding: -2.0
-    limits: -10.0
   ramp_seconds: 30
   ramped: [slip, torque, action_change, power, fidget, landing]
 randomization: go1
@@ -48,9 +47,9 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 3_500_000
+    steps: 3_000_000
     worlds: 512
-    algo: {horizon: 10, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.75, lr: 9e-4, critic_lr: 2e-3, final_share: 0.01, hidden: [128, 128], initial_std: 0.15, estimates: 3, imitation: 2, advantage_clip: 5, entropy_weight: 0.004, smoothness: 0.04, symmetric: true, mixed_precision: true}
+    algo: {horizon: 10, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.75, lr: 9e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, estimates: 3, imitation: 2, advantage_clip: 5, entropy_weight: 0.004, smoothness: 0.04, symmetric: true, mixed_precision: true}
   teacher:
     steps: 2_000_000
     algo: {horizon: 12, epochs: 4, minibatches: 4, clip: 0.2, gamma: 0.93, lam: 0.9, final_share: 0.15, lr: 7e-4, critic_lr: 1.5e-3}
