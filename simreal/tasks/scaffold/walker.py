@@ -15,7 +15,6 @@ from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
 
 # The robot that the settings were tuned on: its legs' length, and that times the weight on each.
 _TUNED_LENGTH, _TUNED_LOAD = 0.446, 13.9
-_TUNED_EFFORT = 23.7  # Nm
 _TUNED_JOINT_SPEED = 15.7  # rad/s: the slowest joints that its gait suits
 _SETTLING_SECONDS = 1.5
 
@@ -55,8 +54,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     mirror = declare_mirror(anatomy, symmetry, home)
     if not mirror:
         notes.append("Found no left-right symmetry, so learning will be slower.")
-    leg_joints = [joint for leg in legs for joint in leg.joints if joint in anatomy.driven]
-    leg_kp = servos.kp[leg_joints].mean()
+    leg_kp = servos.kp[[joint for leg in legs for joint in leg.joints if joint in anatomy.driven]].mean()
     trunk = max(anatomy.welded_to(0)[1:], key=lambda body: anatomy.model.body_mass[body])
     agility = _agility([top_speeds.get(anatomy.joints[joint]) for leg in legs for joint in leg.joints], size, notes)
     settings = {
@@ -65,7 +63,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
         "size": size,
         "agility": agility,
         "speed_scale": min(1, round(max(0.1, agility * size**0.5), 1)),
-        "strength": min(load / _TUNED_LOAD, servos.effort[leg_joints].mean() / _TUNED_EFFORT),  # weak motors run hot
+        "strength": load / _TUNED_LOAD,
         "action_scale": np.clip(2.5 * load / leg_kp, 0.25, 1.0),
         "body_height": _settled_height(spec, notes) or height,
         "trunk": anatomy.bodies[trunk],
