@@ -18,7 +18,7 @@ from simreal.twins.bench import Bench, has_crashed
 from simreal.twins.trials import Request
 
 PUBLISHED = {"playground_go1": "go1_walk", "unitree_rl_lab_g1": "g1_walk"}
-TASKS = ("go1_walk", "go2_walk", "furuta", "pendulum", "cartpole", "arm_reach")
+TASKS = ("go1_walk", "go2_walk", "go1_rough", "furuta", "pendulum", "cartpole", "arm_reach")
 SIDES = ((0, 1), (-1, 0), (0, -1), (1, 0))
 
 
@@ -67,7 +67,7 @@ def main(folder, *cases):
     for case in cases or (*PUBLISHED, *(f"{task}:{seed}" for task in TASKS for seed in range(3))):
         bundle = bundle_of(case, folder)
         cell(bundle.parent.name, partial(assessed, bundle))
-        if "go1" in case:
+        if case.startswith(("go1_walk", "playground_go1")):
             cell(f"{bundle.parent.name}-push", partial(pushes, bundle))
 
 

@@ -33,7 +33,7 @@ CASES = {
     "go1_walk_student": ["task=go1_walk", "algo=distill"],
     "go1_rough": ["task=go1_rough"],
 }
-TABLES = {"arm_reach": "so101", "go1_rough": "go1_rough"}
+TABLES = {"arm_reach": "so101"}
 TWINS = 100
 
 
