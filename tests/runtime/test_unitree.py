@@ -113,5 +113,5 @@ def check_simulator(results):
     assert results["simulator"]["commands"] > 1.5 * results["healthy"]["commands"]
     assert CAUSES["chord"] in results["simulator chord"]["message"]
     for case, advice in (("robot as simulator", "go2."), ("simulator as robot", "go2_sim")):
-        assert f"use robot={advice}" in results[case]["message"]
+        assert f"the wiring {advice}" in results[case]["message"]
         assert results[case]["commands"] == 0

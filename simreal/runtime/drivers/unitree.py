@@ -124,7 +124,7 @@ class Unitree(Driver):
         state.voltage = self._voltage(record)
         if not state.voltage.any() and not record["crc"]:
             raise BusError(
-                f"rt/lowstate has no checksum or voltage. For Unitree's simulator, use robot={self.wiring_name}_sim"
+                f"rt/lowstate has no checksum or voltage. For a simulator, use the wiring {self.wiring_name}_sim"
             )
         if self.config.check_crc and record["crc"] != dds.checksum(record):
             raise BusError("rt/lowstate has a wrong checksum")
