@@ -121,8 +121,8 @@ class Gait(Task):
         self.error_sum = self.per_world(3)
         self.error_steps = self.per_world()
         self.command_share = self.per_world(lasting=True).fill_(config.first_command_share if training else 1)
-        self.is_shoved = training and config.shove_speed > 0
-        if self.is_shoved:
+        self.has_shoves = training and config.shove_speed > 0
+        if self.has_shoves:
             self.shove_share = self.per_world(lasting=True)
         self.is_surprised = torch.zeros(worlds.count, dtype=torch.bool)
         self.has_curriculum = training and config.first_command_share < 1
@@ -143,7 +143,7 @@ class Gait(Task):
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
         config, robot = self.config, self.robot
         amplitude = self._amplitude(memory)
-        is_shoved = self._shove(amplitude[:, 0]) if self.is_shoved else False
+        is_shoved = self._shove(amplitude[:, 0]) if self.has_shoves else False
         rotation = to_matrix(robot.orientation.float())
         velocity = (robot.velocity.float()[:, :, None] * rotation).sum(1)
         spin = robot.angular_velocity.float()
@@ -265,7 +265,7 @@ class Gait(Task):
         return self.fallen | self.terminated()
 
     def adapt(self, ids: Tensor) -> None:
-        if self.is_shoved:  # by what all worlds met, since each has only a few episodes
+        if self.has_shoves:  # by what all worlds met, since each has only a few episodes
             change = _SHOVE_GROWTH * (_USUAL_FALLS - self._has_fallen()[ids].float()).sum()
             self.shove_share = (self.shove_share + change).clamp(0, 1)
         if self.has_curriculum:
@@ -274,7 +274,7 @@ class Gait(Task):
 
     def judge(self) -> dict[str, Tensor]:
         shares = {"command_share": self.command_share} if self.has_curriculum else {}
-        return self._tracking() | shares | ({"shove_share": self.shove_share} if self.is_shoved else {})
+        return self._tracking() | shares | ({"shove_share": self.shove_share} if self.has_shoves else {})
 
     def _tracking(self) -> dict[str, Tensor]:
         """The errors are those of the mean velocity over the last command. If that never settled, it was missed."""

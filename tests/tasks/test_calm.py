@@ -86,7 +86,7 @@ def test_shoves_grow_while_they_are_caught_and_shrink_after_falls():
     task.fallen[:] = True
     task.adapt(both)
     assert task.shove_share[0] < 1
-    assert not walker().task.is_shoved
+    assert not walker().task.has_shoves
 
 
 def test_a_joint_pays_for_the_last_part_of_its_range():
