@@ -2,7 +2,7 @@
      joints are in the order of its bus. Only the feet collide; the twin turns on the rest, but for the show-only group 2. -->
 <mujoco model="g1">
   <compiler angle="radian"/>
-  <option timestep="0.005" integrator="implicitfast" iterations="10" ls_iterations="20">
+  <option timestep="0.005" integrator="implicitfast" solver="PGS" iterations="10">
     <flag island="disable"/>
   </option>
   <statistic center="0 0 0.7" extent="1.6"/>
@@ -10,6 +10,9 @@
     <global azimuth="140" elevation="-15" bvactive="false"/>
     <headlight ambient="0.45 0.45 0.45"/>
   </visual>
+  <custom>
+    <text name="warp_solver" data="Newton"/>
+  </custom>
   <asset>
     <texture type="skybox" builtin="gradient" rgb1="0.95 0.96 0.98" rgb2="0.7 0.75 0.82" width="32" height="32"/>
     <texture name="floor" type="2d" builtin="checker" rgb1="0.78 0.8 0.83" rgb2="0.66 0.69 0.73" width="64" height="64"/>
@@ -21,27 +24,26 @@
       <geom type="capsule" contype="0" conaffinity="0" rgba="0.56 0.59 0.64 1"/>
       <joint damping="0.05" frictionloss="0.2"/>
       <position inheritrange="1"/>
-      <!-- The motors, by their torque limits. With w = 2 pi 10 Hz, kp is armature w^2 and kv is 4 armature w.
-           Two 25 Nm motors share each ankle, and the waist's roll and pitch. -->
+      <!-- The motors, by their torque limits. Two 25 Nm motors share each ankle, and the waist's roll and pitch. -->
       <default class="139Nm">
         <joint armature="0.025102"/>
-        <position kp="99.1" kv="6.309" forcerange="-139 139"/>
+        <position forcerange="-139 139"/>
       </default>
       <default class="88Nm">
         <joint armature="0.010178"/>
-        <position kp="40.18" kv="2.558" forcerange="-88 88"/>
+        <position forcerange="-88 88"/>
       </default>
       <default class="50Nm">
         <joint armature="0.007219"/>
-        <position kp="28.5" kv="1.814" forcerange="-50 50"/>
+        <position forcerange="-50 50"/>
       </default>
       <default class="25Nm">
         <joint armature="0.00361"/>
-        <position kp="14.25" kv="0.907" forcerange="-25 25"/>
+        <position forcerange="-25 25"/>
       </default>
       <default class="5Nm">
         <joint armature="0.00425" frictionloss="0.1"/>
-        <position kp="16.78" kv="1.068" forcerange="-5 5"/>
+        <position forcerange="-5 5"/>
       </default>
       <default class="foot">
         <!-- A flat sole. The box's x points up, because a gait takes a foot's first size as its height above the ground.
@@ -245,36 +247,37 @@
     <exclude body1="pelvis" body2="right_hip_roll_link"/>
   </contact>
 
+  <!-- The stiffnesses are those that Unitree deploys with a policy of the legs. Hips, knees and waist have more damping. -->
   <actuator>
-    <position name="left_hip_pitch_joint" joint="left_hip_pitch_joint" class="88Nm"/>
-    <position name="left_hip_roll_joint" joint="left_hip_roll_joint" class="139Nm"/>
-    <position name="left_hip_yaw_joint" joint="left_hip_yaw_joint" class="88Nm"/>
-    <position name="left_knee_joint" joint="left_knee_joint" class="139Nm"/>
-    <position name="left_ankle_pitch_joint" joint="left_ankle_pitch_joint" class="50Nm"/>
-    <position name="left_ankle_roll_joint" joint="left_ankle_roll_joint" class="50Nm"/>
-    <position name="right_hip_pitch_joint" joint="right_hip_pitch_joint" class="88Nm"/>
-    <position name="right_hip_roll_joint" joint="right_hip_roll_joint" class="139Nm"/>
-    <position name="right_hip_yaw_joint" joint="right_hip_yaw_joint" class="88Nm"/>
-    <position name="right_knee_joint" joint="right_knee_joint" class="139Nm"/>
-    <position name="right_ankle_pitch_joint" joint="right_ankle_pitch_joint" class="50Nm"/>
-    <position name="right_ankle_roll_joint" joint="right_ankle_roll_joint" class="50Nm"/>
-    <position name="waist_yaw_joint" joint="waist_yaw_joint" class="88Nm"/>
-    <position name="waist_roll_joint" joint="waist_roll_joint" class="50Nm"/>
-    <position name="waist_pitch_joint" joint="waist_pitch_joint" class="50Nm"/>
-    <position name="left_shoulder_pitch_joint" joint="left_shoulder_pitch_joint" class="25Nm"/>
-    <position name="left_shoulder_roll_joint" joint="left_shoulder_roll_joint" class="25Nm"/>
-    <position name="left_shoulder_yaw_joint" joint="left_shoulder_yaw_joint" class="25Nm"/>
-    <position name="left_elbow_joint" joint="left_elbow_joint" class="25Nm"/>
-    <position name="left_wrist_roll_joint" joint="left_wrist_roll_joint" class="25Nm"/>
-    <position name="left_wrist_pitch_joint" joint="left_wrist_pitch_joint" class="5Nm"/>
-    <position name="left_wrist_yaw_joint" joint="left_wrist_yaw_joint" class="5Nm"/>
-    <position name="right_shoulder_pitch_joint" joint="right_shoulder_pitch_joint" class="25Nm"/>
-    <position name="right_shoulder_roll_joint" joint="right_shoulder_roll_joint" class="25Nm"/>
-    <position name="right_shoulder_yaw_joint" joint="right_shoulder_yaw_joint" class="25Nm"/>
-    <position name="right_elbow_joint" joint="right_elbow_joint" class="25Nm"/>
-    <position name="right_wrist_roll_joint" joint="right_wrist_roll_joint" class="25Nm"/>
-    <position name="right_wrist_pitch_joint" joint="right_wrist_pitch_joint" class="5Nm"/>
-    <position name="right_wrist_yaw_joint" joint="right_wrist_yaw_joint" class="5Nm"/>
+    <position name="left_hip_pitch_joint" joint="left_hip_pitch_joint" class="88Nm" kp="100" kv="4"/>
+    <position name="left_hip_roll_joint" joint="left_hip_roll_joint" class="139Nm" kp="100" kv="4"/>
+    <position name="left_hip_yaw_joint" joint="left_hip_yaw_joint" class="88Nm" kp="100" kv="4"/>
+    <position name="left_knee_joint" joint="left_knee_joint" class="139Nm" kp="150" kv="5"/>
+    <position name="left_ankle_pitch_joint" joint="left_ankle_pitch_joint" class="50Nm" kp="40" kv="2"/>
+    <position name="left_ankle_roll_joint" joint="left_ankle_roll_joint" class="50Nm" kp="40" kv="2"/>
+    <position name="right_hip_pitch_joint" joint="right_hip_pitch_joint" class="88Nm" kp="100" kv="4"/>
+    <position name="right_hip_roll_joint" joint="right_hip_roll_joint" class="139Nm" kp="100" kv="4"/>
+    <position name="right_hip_yaw_joint" joint="right_hip_yaw_joint" class="88Nm" kp="100" kv="4"/>
+    <position name="right_knee_joint" joint="right_knee_joint" class="139Nm" kp="150" kv="5"/>
+    <position name="right_ankle_pitch_joint" joint="right_ankle_pitch_joint" class="50Nm" kp="40" kv="2"/>
+    <position name="right_ankle_roll_joint" joint="right_ankle_roll_joint" class="50Nm" kp="40" kv="2"/>
+    <position name="waist_yaw_joint" joint="waist_yaw_joint" class="88Nm" kp="300" kv="5"/>
+    <position name="waist_roll_joint" joint="waist_roll_joint" class="50Nm" kp="300" kv="5"/>
+    <position name="waist_pitch_joint" joint="waist_pitch_joint" class="50Nm" kp="300" kv="5"/>
+    <position name="left_shoulder_pitch_joint" joint="left_shoulder_pitch_joint" class="25Nm" kp="100" kv="2"/>
+    <position name="left_shoulder_roll_joint" joint="left_shoulder_roll_joint" class="25Nm" kp="100" kv="2"/>
+    <position name="left_shoulder_yaw_joint" joint="left_shoulder_yaw_joint" class="25Nm" kp="50" kv="2"/>
+    <position name="left_elbow_joint" joint="left_elbow_joint" class="25Nm" kp="50" kv="2"/>
+    <position name="left_wrist_roll_joint" joint="left_wrist_roll_joint" class="25Nm" kp="20" kv="1"/>
+    <position name="left_wrist_pitch_joint" joint="left_wrist_pitch_joint" class="5Nm" kp="20" kv="1"/>
+    <position name="left_wrist_yaw_joint" joint="left_wrist_yaw_joint" class="5Nm" kp="20" kv="1"/>
+    <position name="right_shoulder_pitch_joint" joint="right_shoulder_pitch_joint" class="25Nm" kp="100" kv="2"/>
+    <position name="right_shoulder_roll_joint" joint="right_shoulder_roll_joint" class="25Nm" kp="100" kv="2"/>
+    <position name="right_shoulder_yaw_joint" joint="right_shoulder_yaw_joint" class="25Nm" kp="50" kv="2"/>
+    <position name="right_elbow_joint" joint="right_elbow_joint" class="25Nm" kp="50" kv="2"/>
+    <position name="right_wrist_roll_joint" joint="right_wrist_roll_joint" class="25Nm" kp="20" kv="1"/>
+    <position name="right_wrist_pitch_joint" joint="right_wrist_pitch_joint" class="5Nm" kp="20" kv="1"/>
+    <position name="right_wrist_yaw_joint" joint="right_wrist_yaw_joint" class="5Nm" kp="20" kv="1"/>
   </actuator>
 
   <keyframe>

@@ -1,7 +1,6 @@
 mass: {quantity: mass, range: [0.85, 1.15]}
 torso_com: {quantity: com, elements: torso_link, range: [-0.03, 0.03]}
 friction: {quantity: friction, elements: "*_foot", range: [0.4, 1.2], shared: true}
-dry_friction: {quantity: dry_friction, range: [0.5, 2]}
 armature: {quantity: armature, range: [0.3, 2.5], distribution: log_uniform, shared: true}
 kd: {quantity: kd, range: [0.8, 1.2], shared: true}
 motor: {quantity: motor_strength, range: [0.8, 1.2]}

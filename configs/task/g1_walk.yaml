@@ -1,20 +1,30 @@
-summary: Walk a Unitree G1 at a commanded velocity, by its legs' target angles at 50 Hz. It serves imported policies, and is not known to learn by default
+summary: Walk a Unitree G1 at a commanded velocity, by its legs' target angles at 50 Hz
 class: simreal.tasks.walk:Walk
 task:
   model: simreal:g1.xml
   dt: 0.02
   seconds: 10
   training_timestep: 0.01
+  training_dry_friction: false
   sensors: [joint_pos, joint_vel, gyro, orientation]
-  observation: [joint_pos, joint_vel, gyro, gravity, command, last_action, fading_clock]
-  clock_hz: 1.5
+  observation:
+    - {term: joint_pos, elements: &legs ["*_hip_*", "*_knee_*", "*_ankle_*"]}
+    - {term: joint_vel, elements: *legs}
+    - gyro
+    - gravity
+    - command
+    - last_action
+    - fading_clock
+  history: 2
+  clock_hz: 1.7
+  wake_degrees: 6
   mirror: {swap: {left: right}, negate: ["*_roll_joint", "*_yaw_joint"]}
   action_scale: 0.8
   action_filter_hz: 14
   max_speed: {"*": 20}
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
-  swing_height: 0.07
+  swing_height: 0.06
   body_height: 0.75
   fall_height: 0.55  # on its knees
   fall_degrees: 45
@@ -23,11 +33,13 @@ task:
   max_command: [1.0, 0.5, 1.0]
   standing_share: 0.15
   command_change_seconds: 5
+  sway_seconds: 0.1
   shove_speed: 1.2
+  shove_fall_rate: 0.2
   reward:
-    velocity: 9.0
-    yaw_rate: 3.0
-    gait: 8.0
+    velocity: 14.0
+    yaw_rate: 7.0
+    gait: 7.0
     tilt: -10.0
     height: -30.0
     bounce: -0.5
@@ -42,7 +54,7 @@ task:
     crowding: -8.0
     limits: -5.0
     foot_tilt: -2.0
-  ramp_seconds: 40
+  ramp_seconds: 60
   ramped: [slip, torque, action_change, power, fidget, landing]
 randomization: g1
 twin:
@@ -54,4 +66,4 @@ tuned:
   ppo:
     steps: 4_000_000
     worlds: 256
-    algo: {horizon: 20, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.88, lr: 8e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, entropy_weight: 0.003, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 2, mixed_precision: true}
+    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.82, lr: 5e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.08, advantage_clip: 3, entropy_weight: 0.003, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 100, mixed_precision: true}

@@ -61,8 +61,7 @@ class Observer(nn.Module):
         """A history is laid out oldest first. An episode's first values stand in for its past."""
         memory = dict(memory)
         if "cycles_left" in memory:
-            cycles_per_step = self.interface.clock_hz * self.interface.dt
-            memory["cycles_left"] = cycles_left(memory["cycles_left"], readings["command"], cycles_per_step)
+            memory["cycles_left"] = cycles_left(memory["cycles_left"], readings, self.interface)
         parts = [
             _with_past(term(readings, memory), term.spec.history, memory, f"past_term_{index}")
             for index, term in enumerate(self.terms)

@@ -10,6 +10,7 @@ from simreal._util.errors import SimrealError, one_line, unknown
 from simreal.control.rotations import gravity_direction
 from simreal.spec.goal_spaces import labels_of
 from simreal.spec.interface import IMAGE, Interface, TermSpec
+from simreal.spec.patterns import matching
 
 Tensors = dict[str, Tensor]
 TermFunction = Callable[[Tensors, Tensors], Tensor]  # (readings, memory) -> [worlds, width]
@@ -30,6 +31,11 @@ class Term:
         example = _example(spec.term, self.function, readings, memory)
         elements = interface.elements.get(spec.term, [])
         names = elements if len(elements) == example.shape[1] else [str(index) for index in range(example.shape[1])]
+        self.columns: Tensor | None = None
+        if spec.elements:
+            chosen = matching(spec.elements, names, f"element of the observation term '{spec.term}':")
+            self.columns = torch.tensor([index for index, name in enumerate(names) if name in chosen])
+            names = [name for name in names if name in chosen]
         self.width = len(names)
         self.offset = self._per_element("offset", _offset(spec, names, interface), example)
         self.scale = self._per_element("scale", spec.scale, example)
@@ -46,6 +52,8 @@ class Term:
 
     def __call__(self, readings: Tensors, memory: Tensors) -> Tensor:
         values = self.function(readings, memory)
+        if self.columns is not None:
+            values = values.index_select(1, self.columns)
         if self.is_scaled:
             values = (values - self.offset) * self.scale
         return values.clamp(*self.spec.clip) if self.spec.clip else values
@@ -144,9 +152,14 @@ def is_walking(command: Tensor) -> Tensor:
     return (command.abs().amax(-1, keepdim=True) > STANDING).to(command.dtype)
 
 
-def cycles_left(before: Tensor, command: Tensor, cycles_per_step: float) -> Tensor:
-    """A walker that is told to stand needs a few more steps to come to rest."""
-    return torch.maximum(before - cycles_per_step, _RUN_ON_CYCLES * is_walking(command))
+def cycles_left(before: Tensor, readings: Tensors, interface: Interface) -> Tensor:
+    """A walker that is told to stand, or has been pushed, needs a few more steps to come to rest."""
+    must_step = is_walking(readings["command"])
+    if interface.wake_degrees:
+        lean = gravity_direction(readings["orientation"])[:, :2]
+        is_tilted = (lean * lean).sum(-1, keepdim=True) > math.sin(math.radians(interface.wake_degrees)) ** 2
+        must_step = torch.maximum(must_step, is_tilted.to(before.dtype))
+    return torch.maximum(before - interface.clock_hz * interface.dt, _RUN_ON_CYCLES * must_step)
 
 
 def gait_amplitude(memory: Tensors) -> Tensor:

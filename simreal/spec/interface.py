@@ -96,6 +96,8 @@ class TermSpec(Settings):
     """One entry of `task.observation`. The actor sees clip((term - offset) * scale), for the last `history` steps."""
 
     term: str
+    elements: list[str] | None = Field(default=None, min_length=1)
+    """Only these of a reading's, by name or pattern."""
     offset: float | list[float] | Literal["home"] = 0.0
     scale: float | list[float] = 1.0
     clip: tuple[float, float] | None = None
@@ -131,6 +133,8 @@ class Interface:
     """What the actor sees of the inputs, in order."""
     history: int = 1
     clock_hz: float = 0.0
+    wake_degrees: float | None = None
+    """A tilt beyond this starts a faded clock again."""
     mirror: Mirror | None = None
     goals: GoalSpaces | None = None
     """If there are any, the inputs hold a goal, and the observation ends with it."""

@@ -36,6 +36,8 @@ class TaskConfig(Settings):
     """A shorter limit for training, where an episode's end has little left to teach."""
     training_timestep: PositiveFloat | None = None
     """The longest physics step in training, in place of the model's. Evaluation and twins keep theirs."""
+    training_dry_friction: bool = True
+    """Without it, training's physics has a constraint less for each joint. Evaluation and twins keep it."""
     sensors: list[str] = Field(default=["joint_pos", "joint_vel"])
     """What the real robot measures: joint_pos, joint_vel, gyro, orientation, and MJCF sensors by name."""
     encoders: list[str] | None = None
@@ -47,6 +49,8 @@ class TaskConfig(Settings):
     observation: list[str | TermSpec] = Field(min_length=1)
     history: History = 1
     clock_hz: float = Field(default=0.0, ge=0)
+    wake_degrees: float | None = Field(default=None, gt=0, lt=90)
+    """A tilt beyond this starts the `fading_clock` again, so that a biped that is pushed as it stands can step."""
     mirror: Mirror | None = None
     """The robot's left-right symmetry, if it and the task have one."""
     action_scale: PositiveFloat | dict[str, PositiveFloat] | None = None

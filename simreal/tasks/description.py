@@ -59,6 +59,8 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         places = list(range(size := len(each.elements)))
         if len(each.mirror_signs or places) != size or sorted(each.mirror_order or places) != places:
             raise SimrealError(f"The input '{name}' has {size} elements. Give each one mirror sign and one place.")
+    if config.wake_degrees and "orientation" not in inputs:
+        raise SimrealError("task.wake_degrees goes by the IMU. Add orientation to task.sensors.")
     interface = Interface(
         dt=config.dt,
         inputs=inputs,
@@ -66,6 +68,7 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         terms=[TermSpec(term=each) if isinstance(each, str) else each for each in config.observation],
         history=config.history,
         clock_hz=config.clock_hz,
+        wake_degrees=config.wake_degrees,
         mirror=config.mirror,
         goals=config.goals if isinstance(config, GoalsConfig) else None,
         camera=config.camera,

@@ -51,6 +51,9 @@ class TaskEnvironment(Environment):
         if training and config.training_timestep:
             count_substeps(config.dt, spec.option.timestep)  # so that evaluation can follow
             spec.option.timestep = config.dt / math.ceil(config.dt / config.training_timestep - 1e-9)
+        if training and not config.training_dry_friction:
+            for joint in spec.joints:
+                joint.frictionloss = 0
         nominal = spec.compile()
         self.config = config
         self.camera: OnboardCamera | None = None

@@ -18,13 +18,14 @@ from simreal.sim.worlds import Worlds
 from simreal.spec.interface import Input
 from simreal.spec.patterns import by_name
 from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.biped_stride import BipedStride
 from simreal.tasks.soft_limits import SoftLimits
-from simreal.tasks.stride import Stride
+from simreal.tasks.stride import Legs, Moment, Stride
 
 COMMANDS: Final = ("forward", "left", "yaw")
 _TOUCHDOWN = 0.01  # m
 _SHOVE_SECONDS = 4.0  # between two, on average
-_USUAL_FALLS, _SHOVE_GROWTH = 0.45, 0.01  # shoves grow by that for each episode, until this share of them end in a fall
+_SHOVE_GROWTH = 0.01  # for each episode
 _BRAKING_FROUDE = 0.15
 _BRAKING_GAIT_ERROR = 0.2  # a good gait's, so that nothing is gained by staying on the move
 _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
@@ -58,6 +59,10 @@ class GaitConfig(TaskConfig):
     """In training, commands also change at any moment of the stride, this long apart on average."""
     shove_speed: NonNegativeFloat = 0.0
     """Training shoves the base by up to this speed, in m/s. Shoves grow to that as the robot learns to catch them."""
+    shove_fall_rate: Fraction = 0.45
+    """They stop growing when this share of episodes ends in a fall."""
+    sway_seconds: NonNegativeFloat = 0.0
+    """The rewards go by velocities that are smoothed over this time, since a biped must sway and twist to walk."""
     settle_seconds: NonNegativeFloat = 1.0
     """How long after a new command the mean velocity begins to count."""
     velocity_tolerance: PositiveFloat = 0.15
@@ -107,14 +112,17 @@ class Gait(Task):
         self.pose_weights = torch.tensor([weights.get(name, 1.0) for name in self.robot.coordinate_names])
         self.stride = None
         if config.clock_hz and training and config.action_mode == "absolute":
-            geoms = [self.model.geom(name).id for name in config.feet]
-            self.stride = Stride(self.model, geoms, self.swing_start, config.swing_height, config.clock_hz)
+            legs = Legs(self.model, [self.model.geom(name).id for name in config.feet])
+            stride = BipedStride if self.swing_start.diff().abs().tolist() == [0.5] else Stride
+            self.stride = stride(legs, self.swing_start, config.swing_height, config.clock_hz)
         self.braking_speed = _BRAKING_FROUDE * math.sqrt(GRAVITY * config.body_height)
         self.command_steps = max(1, round(config.command_seconds / config.dt))
         self.settle_steps = round(config.settle_seconds / config.dt)
 
         self.command = self.per_world(3)
         self.base = self.per_world(10)  # linear and angular velocity, up, and height
+        if config.sway_seconds:
+            self.smoothed = self.per_world(3)
         self.foot_position = self.per_world(len(config.feet), 3)
         self.foot_height = self.per_world(len(config.feet))
         self.fallen = self.per_world(dtype=torch.bool)
@@ -154,8 +162,8 @@ class Gait(Task):
         self.base = torch.cat([velocity, spin, up, height[:, None]], 1)
         is_tilted = up[:, 2] < math.cos(math.radians(config.fall_degrees))
         self.fallen = is_tilted | (height < (config.fall_height or config.body_height / 2))
-        error = torch.cat([velocity[:, :2], spin[:, 2:]], 1) - self.command
-        squared_error = error.square()
+        achieved = torch.cat([velocity[:, :2], spin[:, 2:]], 1)
+        error = self._without_sway(achieved) - self.command
 
         travel = (position - self.foot_position)[..., :2].square().sum(2)
         descent = self.foot_position[..., 2] - position[..., 2]
@@ -173,7 +181,7 @@ class Gait(Task):
 
         terms = {
             "velocity": (-2.5 * velocity_error).exp(),
-            "yaw_rate": (-3 * squared_error[:, 2]).exp(),
+            "yaw_rate": (-3 * error[:, 2].square()).exp(),
             "gait": 1 - gait_error.masked_fill(is_braking, _BRAKING_GAIT_ERROR).mean(1),
             "tilt": up[:, :2].square().sum(1),
             "height": (height - config.body_height).square(),
@@ -185,8 +193,14 @@ class Gait(Task):
             "action_change": (action - memory["last_action"]).square().sum(1),
         }
         terms |= self._costs_of_care((walking | is_braking)[:, 0], descent / config.dt)
-        self.is_surprised = self._hold_commands(error) | is_shoved
+        self.is_surprised = self._hold_commands(achieved - self.command) | is_shoved
         return terms
+
+    def _without_sway(self, achieved: Tensor) -> Tensor:
+        if not self.config.sway_seconds:
+            return achieved
+        self.smoothed = self.smoothed.lerp(achieved, 1 - math.exp(-self.config.dt / self.config.sway_seconds))
+        return self.smoothed
 
     def _costs_of_care(self, walking: Tensor, descent: Tensor) -> dict[str, Tensor]:
         """Those of the optional terms that have a weight. `descent` is each foot's downward speed."""
@@ -210,7 +224,10 @@ class Gait(Task):
     def suggest(self, memory: dict[str, Tensor]) -> Tensor | None:
         if not self.stride:
             return None
-        return self.stride.targets(memory["phase"], self._amplitude(memory), self.command, self.base[:, :2])
+        velocity, spin, up, _ = self.base.split(3, 1)
+        return self.stride.targets(
+            Moment(memory["phase"], self._amplitude(memory), self.command, velocity, spin, up, self.worlds.qpos)
+        )
 
     def _amplitude(self, memory: dict[str, Tensor]) -> Tensor:
         """[worlds, 1], from 0 to 1: how much of its gait it should show."""
@@ -266,7 +283,7 @@ class Gait(Task):
 
     def adapt(self, ids: Tensor) -> None:
         if self.has_shoves:  # by what all worlds met, since each has only a few episodes
-            change = _SHOVE_GROWTH * (_USUAL_FALLS - self._has_fallen()[ids].float()).sum()
+            change = _SHOVE_GROWTH * (self.config.shove_fall_rate - self._has_fallen()[ids].float()).sum()
             self.shove_share = (self.shove_share + change).clamp(0, 1)
         if self.has_curriculum:
             change = self.config.command_growth * (self._tracking()["success"].float() - self._has_fallen().float())
@@ -293,4 +310,4 @@ class Gait(Task):
         return {"command": self.command}
 
     def privileged(self) -> Tensor:
-        return torch.cat([self.base, self.foot_height], 1)
+        return torch.cat([self.base, self.foot_height, *([self.smoothed] if self.config.sway_seconds else [])], 1)
