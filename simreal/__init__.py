@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from simreal.tasks.base import Task as Task
     from simreal.tasks.base import TaskConfig as TaskConfig
     from simreal.tasks.reach import Reach as Reach
+    from simreal.tasks.tracking.track import Track as Track
     from simreal.tasks.walk import Walk as Walk
     from simreal.verbs.adapt import adapt as adapt
     from simreal.verbs.assess import assess as assess
@@ -64,6 +65,7 @@ _MODULES = {
     "KeptAs": "_util.settings",
     "Reach": "tasks.reach",
     "StepSequence": "learning.experience.step_sequence",
+    "Track": "tasks.tracking.track",
     "Walk": "tasks.walk",
     "compute_action_statistics": "learning.networks.policy",
     "gae": "learning.experience.returns",

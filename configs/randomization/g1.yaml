@@ -6,9 +6,9 @@ kd: {quantity: kd, range: [0.8, 1.2], shared: true}
 motor: {quantity: motor_strength, range: [0.8, 1.2]}
 action_delay: {quantity: action_delay, range: [0.002, 0.02]}
 encoder_offset: {quantity: encoder_offset, range: [-0.02, 0.02]}
-position_noise: {quantity: sensor_noise, elements: joint_pos, range: [0.005, 0.005]}
-velocity_noise: {quantity: sensor_noise, elements: joint_vel, range: [0.5, 0.5]}
-gyro_noise: {quantity: sensor_noise, elements: gyro, range: [0.1, 0.1]}
-tilt_noise: {quantity: sensor_noise, elements: orientation, range: [0.02, 0.02]}
+position_noise: {quantity: sensor_noise, elements: joint_pos, range: [0.003, 0.003]}
+velocity_noise: {quantity: sensor_noise, elements: joint_vel, range: [0.2, 0.2]}
+gyro_noise: {quantity: sensor_noise, elements: gyro, range: [0.06, 0.06]}
+tilt_noise: {quantity: sensor_noise, elements: orientation, range: [0.01, 0.01]}
 imu_bias: {quantity: sensor_bias, elements: [gyro, orientation], range: [-0.02, 0.02]}
 push: {quantity: push, elements: base, range: [0, 0.3], every: 4}

@@ -17,13 +17,14 @@ task:
     - fading_clock
   history: 2
   clock_hz: 1.7
-  wake_degrees: 6
+  wake_degrees: 7
   mirror: {swap: {left: right}, negate: ["*_roll_joint", "*_yaw_joint"]}
   action_scale: 0.8
   action_filter_hz: 14
   max_speed: {"*": 20}
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
+  legs_collide: true
   swing_height: 0.06
   body_height: 0.75
   fall_height: 0.55  # on its knees
@@ -31,25 +32,26 @@ task:
   least_foot_gap: 0.75
   pose_weights: {"*": 0, "*_hip_roll_joint": 1, "*_hip_yaw_joint": 3, "*_hip_pitch_joint": 0.1, "waist_*": 2}
   max_command: [1.0, 0.5, 1.0]
-  standing_share: 0.15
+  standing_share: 0.2
   command_change_seconds: 5
-  sway_seconds: 0.1
-  shove_speed: 1.2
+  sway_seconds: 0.06
+  shove_speed: 1.4
   shove_fall_rate: 0.2
   reward:
     velocity: 14.0
     yaw_rate: 7.0
     gait: 7.0
-    tilt: -10.0
-    height: -30.0
+    tilt: -25.0
+    height: -100.0
     bounce: -0.5
     wobble: -0.1
     slip: -0.3
     pose: -3.0
     torque: -3e-5
     action_change: -0.05
+    action: -0.4
     power: -0.002
-    fidget: -0.03
+    fidget: -0.1
     landing: -0.3
     crowding: -8.0
     limits: -5.0
@@ -66,4 +68,4 @@ tuned:
   ppo:
     steps: 4_000_000
     worlds: 256
-    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.82, lr: 5e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.08, advantage_clip: 3, entropy_weight: 0.003, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 100, mixed_precision: true}
+    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.82, lr: 7e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.16, advantage_clip: 2, entropy_weight: 0.001, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

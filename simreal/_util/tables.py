@@ -49,13 +49,17 @@ class Table:
         return list(self.rows)[row]
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, unnamed_from: float = math.inf) -> Table:
+    """A table of at least `unnamed_from` columns needs no names."""
     lines = read_text(path, MAX_BYTES, "a table").splitlines()
     for delimiter in ";\t,":  # commas last, since they may be decimal ones
-        if start := _find_start(lines[:_MAX_LEADING_LINES], delimiter):
+        if start := _find_start(lines[:_MAX_LEADING_LINES], delimiter, unnamed_from):
             break
     else:
-        raise SimrealError(f"{path} holds no table. It needs a row of column names, and rows of numbers under it.")
+        needs = "a row of column names, and rows of numbers under it"
+        if unnamed_from < math.inf:
+            needs = f"rows of at least {unnamed_from} numbers, with commas, semicolons or tabs between them"
+        raise SimrealError(f"{path} holds no table. It needs {needs}.")
     names, first = start
     rows = {}
     for number, line in enumerate(lines[first:], start=first + 1):
@@ -82,7 +86,7 @@ def _is_comment(cells: list[str], columns: int) -> bool:
     return cells[0].startswith("#") and not (is_data and _SPREADSHEET_ERROR.fullmatch(cells[0]))
 
 
-def _find_start(lines: list[str], delimiter: str) -> tuple[list[str], int] | None:
+def _find_start(lines: list[str], delimiter: str, unnamed_from: float) -> tuple[list[str], int] | None:
     """The names, and the first line of data. Names are in the first of the widest rows above it; units may follow."""
     names: list[str] = []
     for index, line in enumerate(lines):
@@ -92,6 +96,9 @@ def _find_start(lines: list[str], delimiter: str) -> tuple[list[str], int] | Non
         # A row with a fault in it is data all the same, so that the fault is reported.
         with_unit = sum(bool(_WITH_UNIT.fullmatch(cell)) for cell in filled)
         is_data = _NUMBER.fullmatch(cells[0]) or 2 * (numeric + with_unit) >= len(filled) > 0
+        if len(names) < unnamed_from <= numeric and not line.startswith("#"):
+            width = max(place for place, cell in enumerate(cells) if cell) + 1
+            return [f"column {number + 1}" for number in range(width)], index
         if len(cells) >= len(names) > 1 and is_data and not _is_comment(_cells(line, delimiter), len(names)):
             return names, index
         if len(filled) > sum(map(bool, names)) and not numeric:

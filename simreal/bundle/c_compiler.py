@@ -131,6 +131,8 @@ class _Compiler:
         has_constant_arguments = all(each is None or each.constant is not None for each in sources[1:])
         if kind == "Concat" or (kind in _MOVES and has_constant_arguments):
             return self._move(node, sources)
+        if kind == "Gather" and sources[0].constant is not None and sources[1].size == 1 and not options.get("axis"):
+            return [self._look_up(*sources)]
         if kind in _REDUCTIONS and has_constant_arguments and not options.get("noop_with_empty_axes"):
             return [self._reduce(kind, options.get("keepdims", 1), *sources)]
         is_unscaled = options.get("alpha", 1) == options.get("beta", 1) == 1
@@ -177,6 +179,14 @@ class _Compiler:
         target = _temporary(indices.shape)
         for (start, source, first), end in zip(runs, [*starts[1:], len(flat)], strict=False):
             self._emit({}, [target, source], [start, first], f"memcpy(&{{}}, &{{}}, {end - start} * sizeof(float));")
+        return target
+
+    def _look_up(self, table: Value, index: Value) -> Value:
+        """One row. An index that is out of range, or not a number, reads nothing outside the table."""
+        target = _temporary((*index.shape, *table.shape[1:]))
+        row = f"({{2}} >= 0.0f && {{2}} < {table.shape[0]}.0f ? (int){{2}} : 0)"
+        statement = f"memcpy(&{{0}}, &{{1}} + {row} * {target.size}, {target.size} * sizeof(float));"
+        self._emit({}, [target, table, index], [0, 0, 0], statement)
         return target
 
     def _map(self, formula: str, sources: list[Value], shape: tuple[int, ...] = ()) -> Value:

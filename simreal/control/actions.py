@@ -5,11 +5,15 @@ import math
 import torch
 from torch import Tensor, nn
 
-from simreal.spec.interface import Outputs
+from simreal.control.clip_terms import row_of
+from simreal.spec.interface import ClipTables, Outputs
 
 
 class ActionTerm(nn.Module):
-    """Clips, limits the speed, scales, adds up changes, and filters. Targets in its memory are measured from home."""
+    """Clips, limits the speed, scales, adds up changes, and filters.
+
+    Targets in its memory are measured from home, or from those of a clip.
+    """
 
     home: Tensor
     scale: Tensor
@@ -18,13 +22,14 @@ class ActionTerm(nn.Module):
     max_change: Tensor
     spread: Tensor
 
-    def __init__(self, outputs: Outputs, dt: float, dtype: torch.dtype) -> None:
+    def __init__(self, outputs: Outputs, dt: float, dtype: torch.dtype, clip: ClipTables | None = None) -> None:
         super().__init__()
         self.outputs = outputs
         for name in ("home", "scale", "lower", "upper", "max_change"):
             self.register_buffer(name, torch.tensor(getattr(outputs, name) or [], dtype=dtype))
         self.places = [outputs.names.index(name) for name in outputs.action_names]
         self.register_buffer("spread", torch.eye(len(outputs.names), dtype=dtype)[self.places])
+        self.of_clip = None if clip is None or clip.targets is None else torch.tensor(clip.targets, dtype=dtype)
         self.is_delta = outputs.action_mode == "delta"
         self.smoothing = 1 - math.exp(-2 * math.pi * (outputs.action_filter_hz or math.inf) * dt)
 
@@ -41,16 +46,19 @@ class ActionTerm(nn.Module):
             action = _between(action, at_rest - self.max_change, at_rest + self.max_change)
         memory = memory | {"last_action": action}
         target = self.scale * (action @ self.spread if self.outputs.held else action)
+        centre = self.home if self.of_clip is None else self.home + row_of(self.of_clip, memory)
         if self.is_delta:
-            target = memory["target"] = self._within_limits(memory["target"] + target)
+            target = memory["target"] = self._within_limits(memory["target"] + target, centre)
         if self.outputs.action_filter_hz:
             last = memory["filtered_target"]
-            target = memory["filtered_target"] = last + self.smoothing * (self._within_limits(target) - last)
-        return _between(self.home + target, self.lower, self.upper), memory
+            target = memory["filtered_target"] = last + self.smoothing * (self._within_limits(target, centre) - last)
+        return _between(centre + target, self.lower, self.upper), memory
 
     def invert(self, commands: Tensor) -> Tensor:
         """[steps, outputs] -> [steps, actions]: the actions that give these commands, from an episode's start."""
         target = commands - self.home
+        if self.of_clip is not None:
+            target = target - row_of(self.of_clip, {"frame": torch.arange(len(commands))[:, None]})
         if self.outputs.action_filter_hz:
             target = _before(target) + (target - _before(target)) / self.smoothing
         if self.is_delta:
@@ -61,9 +69,9 @@ class ActionTerm(nn.Module):
         """The action that asks for these targets, measured from home."""
         return self.outputs.clip(targets[:, self.places] / self.scale[self.places])
 
-    def _within_limits(self, target: Tensor) -> Tensor:
+    def _within_limits(self, target: Tensor, centre: Tensor) -> Tensor:
         """So that a target cannot wind up beyond them."""
-        return _between(target, self.lower - self.home, self.upper - self.home)
+        return _between(target, self.lower - centre, self.upper - centre)
 
 
 def _between(values: Tensor, low: Tensor, high: Tensor) -> Tensor:

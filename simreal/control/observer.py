@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from simreal.control.actions import ActionTerm
+from simreal.control.clip_terms import ClipTerms
 from simreal.control.goals import GoalTerm
 from simreal.control.terms import FADING_CLOCK, Tensors, Term, TermFunction, cycles_left, shipped_functions
 from simreal.spec.interface import IMAGE, Interface
@@ -31,17 +32,26 @@ class Observer(nn.Module):
         self.interface = interface
         self.dtype = dtype
         self.own_terms = own_terms or {}
-        self.actions = ActionTerm(interface.outputs, interface.dt, dtype)
+        self.actions = ActionTerm(interface.outputs, interface.dt, dtype, interface.clip)
         self.register_buffer("choices", torch.arange(float(interface.outputs.choices)))
         self.memory_sizes = self.actions.memory_sizes | ({"phase": 1} if interface.clock_hz else {})
         if any(spec.term == FADING_CLOCK for spec in interface.terms):
             self.memory_sizes["cycles_left"] = 1
+        self.clip_terms = ClipTerms(interface, dtype) if interface.clip else None
+        self.memory_sizes |= self.clip_terms.memory_sizes if self.clip_terms else {}
 
         elements = interface.elements
         readings = {name: torch.zeros(_EXAMPLE_WORLDS, len(each), dtype=dtype) for name, each in elements.items()}
         memory = self.fresh_memory(_EXAMPLE_WORLDS)
-        functions = shipped_functions(interface) | dict(self.own_terms)
-        self.terms = [Term(spec, functions, interface, readings, memory) for spec in interface.terms]
+        functions = shipped_functions(interface)
+        named = dict(elements)
+        if self.clip_terms:
+            functions |= self.clip_terms.functions
+            named |= self.clip_terms.elements
+        functions |= self.own_terms
+        self.terms = [
+            Term(spec, functions, named.get(spec.term, []), interface, readings, memory) for spec in interface.terms
+        ]
         self.goal_term = GoalTerm(interface.goals, elements) if interface.goals else None
         self.labels = [label for term in self.terms for label in term.labels]
         """A name for each number of a frame, but for its goal."""
@@ -62,6 +72,8 @@ class Observer(nn.Module):
         memory = dict(memory)
         if "cycles_left" in memory:
             memory["cycles_left"] = cycles_left(memory["cycles_left"], readings, self.interface)
+        if self.clip_terms:
+            memory = self.clip_terms.update(readings, memory)
         parts = [
             _with_past(term(readings, memory), term.spec.history, memory, f"past_term_{index}")
             for index, term in enumerate(self.terms)
@@ -92,6 +104,8 @@ class Observer(nn.Module):
         if self.interface.clock_hz:
             phase = memory["phase"] + self.interface.clock_hz * self.interface.dt
             memory["phase"] = phase - phase.floor()
+        if self.clip_terms:
+            memory["frame"] = (memory["frame"] + 1).clamp(max=self.clip_terms.last_frame)
         return output, memory
 
     def encode(self, action: Tensor) -> Tensor:

@@ -30,6 +30,10 @@ def multiply(a: Tensor, b: Tensor) -> Tensor:
     return _outer(a, b) @ _PRODUCT.view(16, 4).to(a)
 
 
+def conjugate(quaternion: Tensor) -> Tensor:
+    return quaternion * _CONJUGATE.to(quaternion)
+
+
 def to_matrix(orientation: Tensor) -> Tensor:
     """[n, 4] -> [n, 3, 3], which turns base into world."""
     return (_outer(orientation, orientation) @ _MATRIX.view(16, 9).to(orientation)).view(-1, 3, 3)

@@ -23,13 +23,18 @@ SIMULATION_ONLY = ("base_velocity", "base_lin_vel", "base_position", "base_heigh
 
 class Term:
     def __init__(
-        self, spec: TermSpec, known: dict[str, TermFunction], interface: Interface, readings: Tensors, memory: Tensors
+        self,
+        spec: TermSpec,
+        known: dict[str, TermFunction],
+        elements: list[str],
+        interface: Interface,
+        readings: Tensors,
+        memory: Tensors,
     ) -> None:
-        """`readings` and `memory` are examples, to find the term's width with."""
+        """`elements` names its numbers, if they have names. `readings` and `memory` are examples, to find its width."""
         self.spec = spec
         self.function = _find_function(spec.term, known, interface)
         example = _example(spec.term, self.function, readings, memory)
-        elements = interface.elements.get(spec.term, [])
         names = elements if len(elements) == example.shape[1] else [str(index) for index in range(example.shape[1])]
         self.columns: Tensor | None = None
         if spec.elements:

@@ -90,9 +90,10 @@ class Environment(ABC):
         observation, self.memory = self.observer.observe(readings, self.memory)
         return observation
 
-    def _observe_afresh(self, readings: Tensors, ids: Tensor) -> Tensor:
+    def _observe_afresh(self, readings: Tensors, ids: Tensor, memory: Tensors | None = None) -> Tensor:
+        """`memory` has those of its parts that do not start at zero."""
         self.readings = readings
-        observation, fresh = self.observer.observe(readings, self.observer.fresh_memory(len(ids)))
+        observation, fresh = self.observer.observe(readings, self.observer.fresh_memory(len(ids)) | (memory or {}))
         self.memory = with_rows(self.memory, ids, fresh)
         return observation
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 CONJUGATE = np.array([1, -1, -1, -1])
 
@@ -37,5 +38,8 @@ def gravity_direction(quaternion: np.ndarray) -> np.ndarray:
     return np.array([2 * (w * y - x * z), -2 * (w * x + y * z), x * x + y * y - w * w - z * z])
 
 
-def tilt_degrees(quaternion: np.ndarray) -> float:
-    return math.degrees(2 * math.atan2(math.hypot(*quaternion[1:3]), math.hypot(quaternion[0], quaternion[3])))
+def tilt_degrees(quaternion: np.ndarray, upright: ArrayLike = (0, 0, -1)) -> float:
+    """`upright` is the direction of gravity at no tilt."""
+    down = gravity_direction(quaternion)
+    along = float(down @ upright) / math.hypot(*down) / float(np.linalg.norm(upright))
+    return math.degrees(math.acos(max(-1, min(1, along))))

@@ -67,6 +67,7 @@ def run_deployment(
     robot = WiredRobot(wiring, patience=wiring.guard.stale_periods * law.interface.dt)
     check_fit(law.interface, robot)
     _check_options(robot, path, options)
+    _require_time_for_clip(law, options)
     if manifest:
         check_same_robot(manifest, wiring)
         _require_fit(manifest, options)
@@ -167,6 +168,15 @@ def _check_options(robot: WiredRobot, path: Path, options: Options) -> None:
         )
     if not options.start and not has_terminal():
         raise SimrealError("There is no terminal to wait for Enter at. To start without, add start=true.")
+
+
+def _require_time_for_clip(law: ControlLaw, options: Options) -> None:
+    seconds = len(law.interface.clip_gravity or ()) * law.interface.dt
+    if options.seconds < seconds and not options.dry_run:
+        raise SimrealError(
+            f"seconds={options.seconds:g} would end in the middle of the clip, which takes {seconds:.2f} s with its "
+            "easing in and out. Give at least that."
+        )
 
 
 def _require_fit(manifest: Manifest, options: Options) -> None:

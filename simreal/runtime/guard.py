@@ -39,6 +39,9 @@ class Guard:
         self.lowest, self.highest = self.range
         self.max_speed, self.max_effort = wiring.each("max_speed"), wiring.each("max_effort")
         self.max_step = np.minimum(wiring.each("max_step"), self.max_effort / np.maximum(self.kp, 1e-9))
+        self.clip_gravity = np.array(interface.clip_gravity or [(0.0, 0.0, -1.0)])
+        self.frame = 0
+        """Of a tracker's clip. Tilt is measured from the attitude there."""
         self.target = self.nothing
         self.tracking_error = self.nothing
         """How far each servo is from where it would be sent, were there no limit on that distance."""
@@ -83,8 +86,13 @@ class Guard:
         if self.wiring.imu:
             if state.orientation is None or abs(np.linalg.norm(state.orientation) - 1) > 0.05:
                 raise Fault("the IMU's orientation is not a unit quaternion")
-            if (tilt := attitude.tilt_degrees(state.orientation)) > limits.max_tilt_degrees:
-                raise Fault(f"the robot is tilted by {tilt:.0f}°")
+            down = self.clip_gravity[min(self.frame, len(self.clip_gravity) - 1)]
+            if (tilt := attitude.tilt_degrees(state.orientation, down)) > limits.max_tilt_degrees:
+                raise Fault(f"the robot is tilted by {tilt:.0f}°" + " against its clip" * (len(self.clip_gravity) > 1))
+
+    @property
+    def is_in_clip(self) -> bool:
+        return 0 < self.frame < len(self.clip_gravity)
 
     def refuse_jump(self, before: State, state: State, seconds: float) -> None:
         """As when an encoder wraps around."""

@@ -87,6 +87,7 @@ class ControlLoop:
             row["output"] = output = self._decide(self.in_law_order(row))
         except SimrealError as error:
             raise Fault(str(error).rstrip(".")) from None
+        self.guard.frame += not self.is_dry  # a robot that is sent nothing does not follow a clip
         row["extra"] = np.ravel(list(self.law.extras.values()))
         fade = min(1, (elapsed + self.dt) / max(self.dt, self.guard.limits.fade_seconds))
         if not self.commands.permits(self.law.extras):

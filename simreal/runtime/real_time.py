@@ -92,6 +92,9 @@ class RealTimeLoop(ControlLoop):
                     self._wait(starts_at_once)
                 self.started_at = self.due
                 self._run_law(lambda: self.is_finished or self.due - self.started_at >= seconds - self.dt / 2)
+                if self.guard.is_in_clip:
+                    log.info("It first finishes its clip, to end standing. SPACE stops it at once.")
+                    self._run_law(lambda: not self.guard.is_in_clip)
                 if self.robot.wiring.hoist and self.tally.steps and not self.is_dry:
                     self._stand_until_hung(starts_at_once)
                 self.is_whole = True

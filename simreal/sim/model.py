@@ -20,6 +20,8 @@ WARP_SOLVER = "warp_solver"
 """The custom text in which a model names the solver for MuJoCo Warp, if that lacks its own."""
 PLACES = {"geom_pos", "geom_quat", "body_pos", "body_quat"}  # the fields that say where a model's parts are
 MODEL_FILE, ASSET_FOLDER = "model.xml", "assets"
+_OTHER_LEG = 1 << 20  # a bit of the collision masks
+_LINKS_BELOW_THE_KNEE = 3
 _FOLDER_ATTRIBUTES = ("meshdir", "texturedir", "assetdir")
 
 
@@ -109,6 +111,21 @@ def let_all_collide(spec: mujoco.MjSpec) -> None:
     spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = int(geom.group != SHOW_ONLY)
+
+
+def let_legs_collide(spec: mujoco.MjSpec, feet: list[str]) -> None:
+    """A biped's shins and feet then meet those of its other leg, and nothing else that they did not."""
+    model = spec.compile()
+    require_known("geom in task.feet", feet, names(model, "geom"))
+    if len(feet) != 2:
+        raise SimrealError("task.legs_collide is for a robot with two feet. Leave it out.")
+    for foot, mask in zip(feet, ("contype", "conaffinity"), strict=True):
+        links = [model.body_weldid[model.geom(foot).bodyid[0]]]
+        while len(links) < _LINKS_BELOW_THE_KNEE:
+            links.append(model.body_weldid[model.body_parentid[links[-1]]])
+        for geom in spec.geoms:
+            if model.body_weldid[model.geom_bodyid[geom.id]] in {*links} - {0} and geom.group != SHOW_ONLY:
+                setattr(geom, mask, getattr(geom, mask) | _OTHER_LEG)
 
 
 def weld(spec: mujoco.MjSpec, joints: list[str]) -> None:

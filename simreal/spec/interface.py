@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from simreal._util.settings import Settings
 from simreal.spec.goal_spaces import GoalSpaces
 
 IMAGE: Final = "image"
+ANCHOR_POSITION: Final = "anchor_position"
+PRESSURE_SHIFT = 0.1  # of a biped's height: the most by which its stabilizer moves the centre of pressure
 QUATERNION_TOLERANCE = 0.1  # a length further than this from 1 is not an orientation at all
 UNBOUNDED = 1e30  # finite, so that it can be written to JSON
 
@@ -49,7 +52,7 @@ class Outputs:
     kp: list[float]
     kd: list[float]
     held: list[str] = field(default_factory=list)
-    """The outputs that stay at home. The policy has no action for them."""
+    """The outputs that stay at home, or follow a clip. The policy has no action for them."""
     action_mode: ActionMode = "absolute"
     """With "delta", scale * a is added to the last target in place of home."""
     action_limit: float = 1.0
@@ -124,6 +127,46 @@ class CameraSpec(Settings):
         return {IMAGE: Input([str(index) for index in range(3 * self.size**2)], "sensor")}
 
 
+class AnchorLink(NamedTuple):
+    """On the way from the base to a tracker's anchor: a hinge, with its axis as (0, x, y, z); or a fixed turn."""
+
+    joint: str | None
+    quaternion: list[float]
+
+
+@dataclass(frozen=True)
+class BalanceTables:
+    """A biped, linearized about each step of a clip. Row vectors multiply the matrices."""
+
+    joints: list[str]
+    fall_seconds: float
+    standing: np.ndarray
+    """[steps, feet, 1], from 0 to 1."""
+    spin: np.ndarray
+    to_level: np.ndarray
+    """From the base's frame to one that is level, and faces the same way."""
+    to_feet: np.ndarray
+    """From the joints' angles and the base's tilt, to the feet's displacements from the centre of mass."""
+    to_targets: np.ndarray
+    """From each foot's displacement and turn, and a shift of the pressure in each of four directions."""
+
+
+@dataclass(frozen=True)
+class ClipTables:
+    """What a tracker knows of its clip, with a row for each control step."""
+
+    joints: list[str]
+    joint_pos: np.ndarray
+    joint_vel: np.ndarray
+    preview: np.ndarray
+    anchor_position: np.ndarray
+    anchor_orientation: np.ndarray
+    anchor_links: list[AnchorLink]
+    targets: np.ndarray | None
+    """For each output, from home: what its action is added to."""
+    balance: BalanceTables | None
+
+
 @dataclass(frozen=True)
 class Interface:
     dt: float
@@ -139,6 +182,10 @@ class Interface:
     goals: GoalSpaces | None = None
     """If there are any, the inputs hold a goal, and the observation ends with it."""
     camera: CameraSpec | None = None
+    clip: ClipTables | None = field(default=None, compare=False)
+    """A manifest does not store it: the graph holds it."""
+    clip_gravity: list[tuple[float, float, float]] | None = None
+    """For each step of a clip, the direction of gravity in the base's frame. The guard measures tilt from it."""
     mechanics: dict[str, list[float]] = field(default_factory=dict, compare=False)
     """What makes this robot differ from another with the same joint names. A manifest does not store it."""
 

@@ -21,7 +21,7 @@ POLICY_FILE = "policy.onnx"
 SIMULATION_FOLDER = "sim"
 _FIX = "Copy or export the bundle again."
 _OF_OUTPUTS = [each.name for each in fields(Outputs) if each.name not in ("kinds", "names")]
-_OF_INTERFACE = ("dt", "terms", "history", "clock_hz", "wake_degrees", "mirror", "goals", "camera")
+_OF_INTERFACE = ("dt", "terms", "history", "clock_hz", "wake_degrees", "mirror", "goals", "camera", "clip_gravity")
 
 
 class _Drive(BaseModel):
@@ -88,6 +88,7 @@ class Manifest(_Drive):
     mirror: Mirror | None = None
     goals: GoalSpaces | None = None
     camera: CameraSpec | None = None
+    clip_gravity: list[tuple[float, float, float]] | None = None
 
     @classmethod
     def of(cls, interface: Interface, **facts: Any) -> Self:

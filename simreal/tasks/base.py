@@ -128,8 +128,20 @@ class Task(ABC):
         `memory` is the controller's as it chose `action`: "last_action" and, with a clock, "phase".
         """
 
+    def first_memory(self, ids: Tensor) -> dict[str, Tensor]:
+        """Parts of the controller's memory that are not zero in the worlds `ids`, which start in mid-motion."""
+        return {}
+
+    def ghost(self) -> Tensor | None:
+        """A second `qpos`, which videos show as a ghost."""
+        return None
+
     def suggest(self, memory: dict[str, Tensor]) -> Tensor | None:
         """A first guess at good outputs, measured from home, which `algo.imitation` begins from."""
+        return None
+
+    def trust_in_suggestion(self, memory: dict[str, Tensor]) -> Tensor | None:
+        """For each world, from 0 to 1: the weight that `suggest` keeps for the whole of training."""
         return None
 
     def surprised(self) -> Tensor | None:

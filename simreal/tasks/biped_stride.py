@@ -15,7 +15,7 @@ _SWING_HASTE = 2.0  # a foot aims at its landing place from half way through its
 _STANCE_YIELD = 0.65  # how far a standing leg's targets go along with the body above it
 _RIGHTING_DAMPING = 0.4  # of the capture time
 _TRUNK_MOMENTUM = 0.17  # of the height: what the trunk's turning adds to the pendulum's velocity
-_WALKING_ANKLE_GAIN, _STANDING_ANKLE_GAIN = 0.7, 2.4
+_WALKING_ANKLE_GAIN, _STANDING_ANKLE_GAIN = 0.7, 3.0
 _SOLE = 0.1  # of the height: how far the centre of pressure may move
 _HANDOVER, _BORNE_SHARE = 4, 0.85
 
@@ -48,7 +48,8 @@ class BipedStride(Stride):
         swinging = travel.lerp(landing, (_SWING_HASTE * progress).clamp(max=1))
         standing = _STANCE_YIELD * travel
         # A swinging leg turns against the trunk's tilt, and so hangs plumb. A standing one pushes the trunk back.
-        turn = amplitude * torch.where(is_swinging, -up, up + _RIGHTING_DAMPING * self.legs.capture_seconds * up_rate)
+        righting = up + _RIGHTING_DAMPING * self.legs.capture_seconds * up_rate
+        turn = righting.lerp(-up, amplitude * is_swinging)
         along = amplitude * torch.where(is_swinging, swinging, standing) + height * turn
 
         angle = 2 * math.pi * cycle
@@ -79,5 +80,7 @@ class BipedStride(Stride):
         capture_seconds, sole = self.legs.capture_seconds, _SOLE * self.legs.height
         capture_point = capture_seconds * velocity - (self.at_home + travel).mean(1, keepdim=True)
         excess = capture_seconds * (velocity - moment.command[:, None, :2]) * torch.tensor([1, 0])
-        shift = torch.lerp(_STANDING_ANKLE_GAIN * capture_point, _WALKING_ANKLE_GAIN * excess, moment.amplitude[..., None])
+        shift = torch.lerp(
+            _STANDING_ANKLE_GAIN * capture_point, _WALKING_ANKLE_GAIN * excess, moment.amplitude[..., None]
+        )
         return shift.clamp(-sole, sole)

@@ -90,7 +90,7 @@ class TaskDefinition:
             values["model"] = presets.model_path(str(values["model"]), folder)
         for key in kept_settings(self.cls.Config).keys() - {"model", *changes}:
             if isinstance(values.get(key), str):
-                values[key] = self.path.parent / values[key]
+                values[key] = presets.model_path(values[key], self.path.parent)
         return parse(self.cls.Config, values, "task")
 
     def default_rows(self) -> dict[str, Any]:

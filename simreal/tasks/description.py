@@ -10,13 +10,15 @@ from simreal._util.errors import SimrealError, require_known
 from simreal.sim.actuator_models import make_limitable
 from simreal.sim.actuators import describe_mechanics, describe_outputs, is_servo
 from simreal.sim.contacts import add_contact_sensors
-from simreal.sim.model import load_spec, one_axis_joints, weld
+from simreal.sim.model import let_legs_collide, load_spec, one_axis_joints, weld
 from simreal.sim.rendering.onboard import check_camera
 from simreal.sim.sensors import Sensor, find_sensors, inputs_of
 from simreal.spec.interface import UNBOUNDED, Input, Interface, Outputs, TermSpec
 from simreal.spec.patterns import by_name, matching
 from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.gait import GaitConfig
 from simreal.tasks.goals import GoalsConfig
+from simreal.tasks.tracking.track import TrackConfig
 
 _POINT, _VELOCITY = [1, -1, 1], [1, -1, -1]  # in a mirror: x, y, z; and forward, left, yaw
 
@@ -25,6 +27,8 @@ def furnished_spec(task_class: type[Task], config: TaskConfig) -> mujoco.MjSpec:
     spec = load_spec(config.model)
     if config.welded:
         weld(spec, matching(config.welded, list(one_axis_joints(spec.compile())), "joint in task.welded"))
+    if isinstance(config, GaitConfig | TrackConfig) and config.legs_collide:
+        let_legs_collide(spec, list(config.feet))
     task_class.furnish(spec, config)
     if config.contacts:
         add_contact_sensors(spec, config.contacts)
@@ -74,6 +78,9 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         camera=config.camera,
         mechanics=describe_mechanics(model),
     )
+    if isinstance(config, TrackConfig):
+        gravity = [(x, y, z) for x, y, z in config.reference.gravity.round(2).tolist()]
+        interface = replace(interface, clip=config.reference.tables, clip_gravity=gravity)
     return sensors + [Sensor(name, name, each.elements, each.role) for name, each in supplied.items()], interface
 
 

@@ -99,7 +99,7 @@ class TaskEnvironment(Environment):
 
     def reset(self, ids: Tensor, domains: np.ndarray | None = None) -> Tensors:
         self.start(ids, domains)
-        observation = self._observe_afresh(self._read(ids), ids)
+        observation = self._observe_afresh(self._read(ids), ids, self.task.first_memory(ids))
         return self._view(observation, self.readings, ids) | self._no_feedback(len(ids))
 
     def start(self, ids: Tensor, domains: np.ndarray | None = None) -> None:
@@ -158,10 +158,12 @@ class TaskEnvironment(Environment):
         return max(0.0, 1 - 2 * self.ramp) ** 2
 
     def _suggestion(self) -> Tensors:
-        targets = self.task.suggest(self.memory) if self.suggestion_weight else None
+        lasting = self.task.trust_in_suggestion(self.memory)
+        targets = self.task.suggest(self.memory) if self.suggestion_weight or lasting is not None else None
         if targets is None:
             return {}
-        weight = torch.full((self.num_worlds,), self.suggestion_weight)
+        weight = torch.zeros(self.num_worlds) if lasting is None else lasting
+        weight = weight.clamp(min=self.suggestion_weight)
         return {"suggested_action": self.observer.actions.towards(targets), "suggestion_weight": weight}
 
     def retire(self, ids: Tensor) -> None:

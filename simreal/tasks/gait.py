@@ -26,6 +26,7 @@ COMMANDS: Final = ("forward", "left", "yaw")
 _TOUCHDOWN = 0.01  # m
 _SHOVE_SECONDS = 4.0  # between two, on average
 _SHOVE_GROWTH = 0.01  # for each episode
+_TRUST_AT_REST = 0.5
 _BRAKING_FROUDE = 0.15
 _BRAKING_GAIT_ERROR = 0.2  # a good gait's, so that nothing is gained by staying on the move
 _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
@@ -34,6 +35,8 @@ _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
 class GaitConfig(TaskConfig):
     feet: dict[str, Fraction]
     """Each foot's geom, and where in the clock's cycle its swing begins."""
+    legs_collide: bool = False
+    """A biped's shins and feet get in each other's way in training, as they do on twins."""
     swing_height: PositiveFloat
     free_lift: bool = False
     """A swinging foot may go higher than the gait asks."""
@@ -192,7 +195,11 @@ class Gait(Task):
             "torque": self.torque.square().sum(1),
             "action_change": (action - memory["last_action"]).square().sum(1),
         }
-        terms |= self._costs_of_care((walking | is_braking)[:, 0], descent / config.dt)
+        if "action" in config.reward:
+            terms["action"] = action.square().sum(1)
+        # A robot that can wake its own clock would otherwise step for ever.
+        may_move = is_walking(self.command) > 0 if config.wake_degrees else walking
+        terms |= self._costs_of_care((may_move | is_braking)[:, 0], descent / config.dt)
         self.is_surprised = self._hold_commands(achieved - self.command) | is_shoved
         return terms
 
@@ -228,6 +235,12 @@ class Gait(Task):
         return self.stride.targets(
             Moment(memory["phase"], self._amplitude(memory), self.command, velocity, spin, up, self.worlds.qpos)
         )
+
+    def trust_in_suggestion(self, memory: dict[str, Tensor]) -> Tensor | None:
+        """The noise of exploration drowns the little that a biped at rest sways, so rewards cannot teach it calm."""
+        if not isinstance(self.stride, BipedStride):
+            return None
+        return _TRUST_AT_REST * (self._amplitude(memory)[:, 0] == 0)
 
     def _amplitude(self, memory: dict[str, Tensor]) -> Tensor:
         """[worlds, 1], from 0 to 1: how much of its gait it should show."""

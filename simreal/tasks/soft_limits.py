@@ -11,11 +11,11 @@ _MARGIN_SHARE, _WIDEST_MARGIN = 0.12, 0.3  # of the range; rad
 
 
 class SoftLimits:
-    def __init__(self, model: mujoco.MjModel, joints: list[str]) -> None:
+    def __init__(self, model: mujoco.MjModel, joints: list[str], widest_margin: float = _WIDEST_MARGIN) -> None:
         limited = {name: joint for name, joint in one_axis_joints(model).items() if model.jnt_limited[joint]}
         ranges = np.array([model.jnt_range[limited[name]] if name in limited else (-np.inf, np.inf) for name in joints])
         low, high = torch.tensor(ranges).float().reshape(-1, 2).T
-        margin = (_MARGIN_SHARE * (high - low)).clamp(max=_WIDEST_MARGIN)
+        margin = (_MARGIN_SHARE * (high - low)).clamp(max=widest_margin)
         self.low = low + margin
         self.high = high - margin
 

@@ -12,7 +12,7 @@ from simreal.sim.actuators import asked_gains, driven_joints
 from simreal.sim.model import GRAVITY, robot_root
 
 _LAG_SECONDS = 0.04  # from a target to the motion that it causes
-_FEWEST_JOINTS_TO_LEVEL_A_FOOT = 5
+FEWEST_JOINTS_TO_LEVEL_A_FOOT = 5
 _DAMPING = 0.05  # of the robot's height, so that a nearly straight leg is not sent far
 _HANDOVER = 3  # how sharply the weight passes from the feet that rise to the others
 
@@ -58,7 +58,7 @@ class Legs:
 
     def _inverse(self, jacobian: np.ndarray) -> np.ndarray:
         """By damped least squares. Only a leg that has the joints for it minds how its foot is turned."""
-        can_level = jacobian.any(0).sum() >= _FEWEST_JOINTS_TO_LEVEL_A_FOOT
+        can_level = jacobian.any(0).sum() >= FEWEST_JOINTS_TO_LEVEL_A_FOOT
         weights = np.repeat([1, can_level * self.height], 3)[:, None]
         rows = weights * jacobian
         return weights * np.linalg.solve(rows @ rows.T + (_DAMPING * self.height) ** 2 * np.eye(6), rows)

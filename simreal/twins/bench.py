@@ -12,6 +12,7 @@ from simreal.sim.terrain.layout import Terrain
 from simreal.spec.interface import UNBOUNDED
 from simreal.tasks.description import furnished_spec
 from simreal.tasks.gait import GaitConfig
+from simreal.tasks.tracking.track import TrackConfig
 from simreal.tasks.walk import WalkConfig
 from simreal.twins.limits import JointLimits, find_wiring
 from simreal.twins.scenario import Scenario
@@ -41,10 +42,15 @@ class Bench:
         self.model = nominal
         self.limits = JointLimits.of(nominal, wiring)
         self.gait = self.task if isinstance(self.task, GaitConfig) else None
+        self.tracker = self.task if isinstance(self.task, TrackConfig) else None
+        legged = self.gait or self.tracker
+        self.feet = list(legged.feet) if legged else []
         self.is_floating = floating_base(nominal) is not None
         self.mass = float(nominal.body_subtreemass[robot_root(nominal)])
         self.size = self.gait.body_height if self.gait else _reach(nominal)
-        """A walker's height, or another robot's reach."""
+        if self.tracker:
+            self.size = self.tracker.reference.skeleton.height
+        """A legged robot's height, or another robot's reach."""
         self.froude_speed = math.sqrt(GRAVITY * self.size)
         """Robots of different sizes move alike at equal shares of this speed."""
         fastest = _CRUISE_SHARE * self.gait.max_command[0] if self.gait else 0

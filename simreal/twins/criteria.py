@@ -47,16 +47,16 @@ def _of_servos(threshold: float) -> Threshold:
 
 
 def _of_walkers(froude: float) -> Threshold:
-    return lambda bench: froude * bench.froude_speed if bench.gait else None
+    return lambda bench: froude * bench.froude_speed if bench.feet else None
 
 
 def _stillness(bench: Bench) -> float | None:
     """What balances must keep moving, and a user's task may be meant to."""
-    return 0.1 if bench.gait or isinstance(bench.task, ReachConfig) else None
+    return 0.1 if bench.feet or isinstance(bench.task, ReachConfig) else None
 
 
 def _ground_contact(bench: Bench) -> float | None:
-    if bench.gait:
+    if bench.feet:
         return 0.02 if bench.on_flat_ground is bench.trials else 0.1  # a blind walker finds a step with its shin
     return 0.01 if isinstance(bench.task, ReachConfig) else None
 

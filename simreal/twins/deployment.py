@@ -39,7 +39,7 @@ def task_on_twins(task: TaskConfig, changes: Mapping[str, Any], twin: TwinConfig
 def footage_of(trial: Trial) -> Footage:
     prefix = "command."
     commands = {name.removeprefix(prefix): values for name, values in trial.log.items() if name.startswith(prefix)}
-    return Footage(trial.model, trial.poses, commands, trial.contacts)
+    return Footage(trial.model, trial.poses, commands, trial.contacts, trial.ghosts)
 
 
 def try_on_twins(

@@ -12,7 +12,7 @@ _STOPS = 3
 class Examination(NamedTuple):
     in_task: list[Trial]
     at_rest: list[Trial]
-    """Those that end at rest: a walker's stops, or the successes of a fixed robot."""
+    """Those that end at rest: a walker's stops, or the successes of a tracker or a fixed robot."""
     cruising: Trial | None
     stopping: Trial | None
     """A stop that failed, or else the first."""
@@ -31,6 +31,7 @@ def examine(bench: Bench, in_task: list[Trial]) -> Examination:
         at_rest = [trial for trial in stops if not has_crashed(trial)]
         measures["stops"] = Measure(len(at_rest) / _STOPS)
     else:
-        ends_at_rest = not (bench.is_floating or bench.interface.goals) and "success" in in_task[0].scores
+        is_fixed = not (bench.is_floating or bench.interface.goals)
+        ends_at_rest = bench.tracker or (is_fixed and "success" in in_task[0].scores)
         at_rest = [trial for trial in in_task if ends_at_rest and not bench.has_failed(trial)]
     return Examination(in_task, at_rest, cruising, stopping, measures | measure_rest(bench, at_rest))

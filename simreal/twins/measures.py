@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from simreal.sim.model import floating_base
+from simreal.tasks.tracking.track import FINAL_STAND_SECONDS
 from simreal.twins.bench import GRAVITY, STILL_SECONDS, Bench, has_crashed
 from simreal.twins.footfalls import Touches, find_soles, sort_contacts
 from simreal.twins.plant import TIMESTEP
@@ -111,7 +112,7 @@ def chatter(bench: Bench, trials: list[Trial], since: float) -> Measure:
 
 
 def touches_of(bench: Bench, trial: Trial) -> Touches:
-    soles = find_soles(bench.model, list(bench.gait.feet) if bench.gait else [])
+    soles = find_soles(bench.model, bench.feet)
     first_step = round(DROP_SECONDS * bench.is_floating / bench.interface.dt)
     return sort_contacts(trial, soles, bench.mass * GRAVITY, first_step)
 
@@ -207,6 +208,8 @@ def measure_cruise(bench: Bench, trial: Trial) -> Measures:
 
 def rest_seconds(bench: Bench) -> float:
     """How long before an episode's end the robot should be at rest."""
+    if bench.tracker:
+        return FINAL_STAND_SECONDS / 2
     return STILL_SECONDS if bench.gait else min(STILL_SECONDS, bench.task.seconds / 4)
 
 

@@ -50,6 +50,8 @@ class Trial(NamedTuple):
     """Why the guard stopped it, if it did."""
     tracking_errors: dict[str, float]
     motion: Motion
+    ghosts: np.ndarray | None = None
+    """For each of `poses`, the one that the task wants."""
 
     @property
     def contacts(self) -> list[np.ndarray]:
@@ -155,7 +157,7 @@ class Trials:
         loop = ControlLoop(controller, twin, commands, twin.read(), manifest=controller.stored)
         blank_row = {group: np.full(len(elements), np.nan) for group, elements in self.groups.items()}
         rows: list[np.ndarray] = []
-        poses = []
+        poses, ghosts = [], []
         fault = None
         controller.reset()
         while not rows or not (task.is_over or commands.refusal or fault):
@@ -166,6 +168,8 @@ class Trials:
                 data.qvel += scenario.velocity_change(task.plant.model, data.qpos)
             row = blank_row | truth.before_step()
             poses.append(data.qpos.copy())
+            if (ghost := task.task.ghost()) is not None:
+                ghosts.append(ghost[0].numpy())
             memory = controller.state
             try:
                 loop.follow_law(row, time)
@@ -190,4 +194,7 @@ class Trials:
         columns = ["time", *(f"{group}.{element}" for group, elements in self.groups.items() for element in elements)]
         logged = dict(zip(columns, np.array(rows).T, strict=True))
         errors = dict(zip(loop.tracking.joints, loop.tracking.largest.round(4).tolist(), strict=True))
-        return Trial(logged, scores, task.plant.model, np.array(poses), commands.refusal, fault, errors, truth.motion())
+        trial = Trial(
+            logged, scores, task.plant.model, np.array(poses), commands.refusal, fault, errors, truth.motion()
+        )
+        return trial._replace(ghosts=np.array(ghosts)) if ghosts else trial

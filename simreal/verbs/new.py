@@ -3,15 +3,19 @@ import tempfile
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import PositiveFloat
+
 from simreal._util.errors import SimrealError, one_line
 from simreal._util.outputs import all_at_once, check_out, output_folder
 from simreal._util.settings import checked
+from simreal._util.storage import as_path
 from simreal.sim.model import silence_warnings
 from simreal.tasks.definition import TASK_FILE
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.arm import draft_arm
 from simreal.tasks.scaffold.folder import CONTENTS, write_folder
 from simreal.tasks.scaffold.source import open_robot
+from simreal.tasks.scaffold.tracker import write_clip
 from simreal.tasks.scaffold.walker import draft_walker
 
 
@@ -19,32 +23,41 @@ from simreal.tasks.scaffold.walker import draft_walker
 def new(
     robot: str | Path,
     *,
-    template: Literal["walk", "reach"],
+    template: Literal["walk", "track", "reach"],
     feet: list[str] | None = None,
     tool: str | None = None,
+    clip: str | Path | None = None,
+    clip_hz: PositiveFloat | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
     """Write a task and a wiring for a robot. Returns their folder as "out", and each repair and guess in "notes".
 
     robot: a URDF or MJCF file, or a name in MuJoCo Menagerie.
-    template: walk, to follow a commanded velocity; or reach, to bring a tool to a point.
-    feet: for walk, the last link of each leg. By default, they are found.
+    template: walk, to follow a commanded velocity; track, to follow a motion clip; or reach, to bring a tool to a point.
+    feet: for walk and track, the last link of each leg. By default, they are found.
     tool: for reach, a link or a site. By default, it is found.
+    clip: for track, a CSV or npz file. By default, a clip is made up.
+    clip_hz: the rate of a clip that stores none.
     out: the task's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a task", CONTENTS)
-    if (tool and template == "walk") or (feet and template == "reach"):
-        raise SimrealError("feet is for template=walk, and tool is for template=reach. Leave the other out.")
+    if tool if template != "reach" else feet:
+        raise SimrealError("feet is for template=walk or track, and tool is for template=reach. Leave the other out.")
+    if (clip and template != "track") or (clip_hz and not clip):
+        raise SimrealError("clip is for template=track, and clip_hz is for a clip. Leave out what is not needed.")
     silence_warnings()
     notes: list[str] = []
     with tempfile.TemporaryDirectory() as meshes, tempfile.TemporaryDirectory() as whole:
         source = open_robot(str(robot), Path(meshes), notes)
         try:
             anatomy = Anatomy(source.spec, notes)
-            if template == "walk":
-                draft = draft_walker(anatomy, feet, source.max_speeds, notes)
-            else:
+            if template == "reach":
                 draft = draft_arm(anatomy, tool, notes)
+            else:
+                draft = draft_walker(anatomy, feet, source.max_speeds, notes)
+            if template == "track":
+                feet_found = draft.settings["feet"]
+                draft.settings.update(write_clip(Path(whole), anatomy, feet_found, as_path(clip), clip_hz, notes))
             write_folder(Path(whole), template, source, anatomy, draft)
         except ValueError as error:
             if isinstance(error, SimrealError):

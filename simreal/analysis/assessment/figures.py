@@ -127,9 +127,8 @@ def _plot_contact(axes: Axes, bench: Bench, outcome: Outcome, measure: str) -> N
         counts = [getattr(touches_of(bench, trial), measure.removesuffix("_share"))[where] for trial in trials]
         trial, bodies = trials[int(np.argmax(counts))], where.split(" and ")
     else:
-        assert bench.gait
         trial = trials[0]
-        bodies = [bench.model.body(bench.model.geom(foot).bodyid[0]).name for foot in bench.gait.feet]
+        bodies = [bench.model.body(bench.model.geom(foot).bodyid[0]).name for foot in bench.feet]
     for body in (body for body in bodies if f"true_contact.{body}" in trial.log):
         axes.plot(trial.log["time"], trial.log[f"true_contact.{body}"], linewidth=0.8, label=_plain(f" {body}"))
     axes.legend(fontsize="small")

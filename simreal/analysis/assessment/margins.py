@@ -35,8 +35,8 @@ class Margin(NamedTuple):
 
 
 def _push_unit(bench: Bench) -> float:
-    """A shove that a walker must take a step to catch, or a tap on a fixed robot."""
-    return (0.3 if bench.is_floating else 0.03) * bench.froude_speed
+    """A shove that a walker must take a step to catch, half of that for a tracker, or a tap on a fixed robot."""
+    return (0.15 if bench.tracker else 0.3 if bench.is_floating else 0.03) * bench.froude_speed
 
 
 def _payload_unit(bench: Bench) -> float:

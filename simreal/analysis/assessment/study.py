@@ -13,7 +13,7 @@ from simreal.twins.deployment import footage_of
 from simreal.twins.engines import ENGINES, approximations, make_plant
 
 _VIDEO = VideoOptions(size=(480, 360))
-_MOST_FILMED_SECONDS = 6
+_MOST_FILMED_SECONDS, _MOST_OF_A_CLIP = 6, 15
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,8 @@ def _film(findings: Findings) -> bytes | None:
     examination = next(iter(findings.outcomes.values())).examination
     trial = examination.stopping or examination.in_task[0]
     dt = findings.bench.interface.dt
-    footage = footage_of(trial._replace(poses=trial.poses[: round(_MOST_FILMED_SECONDS / dt)]))
+    seconds = _MOST_OF_A_CLIP if findings.bench.tracker else _MOST_FILMED_SECONDS
+    footage = footage_of(trial._replace(poses=trial.poses[: round(seconds / dt)]))
     with tempfile.TemporaryDirectory() as scratch:
         try:
             write_video(file := Path(scratch, "video.mp4"), [footage], dt, _VIDEO)

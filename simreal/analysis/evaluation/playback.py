@@ -45,11 +45,13 @@ def show_world(
 def record_world(environment: TaskEnvironment, play: Callable[[Watch], Any]) -> Footage:
     """A batch keeps no contacts, so they are computed again from each state."""
     worlds, elements = environment.worlds, environment.interface.elements.get("command", [])
-    states, commands = [], []
+    states, commands, ghosts = [], [], []
 
     def watch() -> None:
         states.append(worlds.batch.state[0].copy())
         commands.append(environment.readings["command"][0].tolist() if elements else [])
+        if (ghost := environment.task.ghost()) is not None:
+            ghosts.append(ghost[0].numpy())
 
     play(watch)
     plant = MujocoPlant(_model_of_first_world(worlds))
@@ -61,7 +63,7 @@ def record_world(environment: TaskEnvironment, play: Callable[[Watch], Any]) -> 
         poses.append(plant.data.qpos.copy())
         contacts.append(np.hstack([points.position, points.force]))
     by_element = dict(zip(elements, np.transpose(commands), strict=True))
-    return Footage(plant.model, np.array(poses), by_element, contacts)
+    return Footage(plant.model, np.array(poses), by_element, contacts, np.array(ghosts) if ghosts else None)
 
 
 def _model_of_first_world(worlds: Worlds) -> mujoco.MjModel:

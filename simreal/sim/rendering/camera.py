@@ -17,6 +17,7 @@ VIEWS = {"side": (90.0, -5.0), "front": (180.0, -5.0), "top": (90.0, -90.0)}
 _SMALL = 480 * 360  # pixels: up to here a picture has no shadows, which would double its cost
 _TURN_SHARE = 0.08  # of the way to the robot's heading in each frame, so that its gait does not shake the view
 _SHAPE_NUMBERS = 12
+_GHOST_RGBA = (0.2, 0.8, 0.4, 0.3)
 
 
 class Shape(NamedTuple):
@@ -52,9 +53,9 @@ class Camera:
         self.width, self.height = size
         self.painter = Painter(__name__, model, name or "", *map(str, size))
 
-    def shoot(self, qpos: np.ndarray, shapes: Sequence[Shape] = ()) -> np.ndarray:
+    def shoot(self, qpos: np.ndarray, shapes: Sequence[Shape] = (), ghost: np.ndarray | None = None) -> np.ndarray:
         rows = [[int(each.kind), *each.start, *each.end, each.radius, *each.rgba] for each in shapes]
-        self.painter.ask(np.concatenate([qpos, [len(rows)], *rows]))
+        self.painter.ask(np.concatenate([qpos, [len(rows)], *rows, [0] if ghost is None else [1, *ghost]]))
         return self.painter.pixels(self.height, self.width, 3)
 
     def close(self) -> None:
@@ -98,6 +99,17 @@ def _add_shape(scene: mujoco.MjvScene, numbers: np.ndarray) -> None:
         mujoco.mjv_connector(geom, int(kind), radius, start, end)
 
 
+def _add_ghost(scene: mujoco.MjvScene, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    mujoco.mj_forward(model, data)
+    first = scene.ngeom
+    mujoco.mjv_addGeoms(model, data, mujoco.MjvOption(), mujoco.MjvPerturb(), mujoco.mjtCatBit.mjCAT_DYNAMIC, scene)
+    for geom in scene.geoms[first : scene.ngeom]:
+        geom.rgba = _GHOST_RGBA
+        geom.matid = -1
+        geom.transparent = True
+        geom.category = mujoco.mjtCatBit.mjCAT_DECOR
+
+
 def _serve(model_file: str, name: str, width: int, height: int) -> None:
     frames, model = take_over_output(), mujoco.MjModel.from_binary_path(model_file)
     model.vis.global_.offwidth, model.vis.global_.offheight = width, height
@@ -106,8 +118,8 @@ def _serve(model_file: str, name: str, width: int, height: int) -> None:
     quality.offsamples = 0
     quality.shadowsize = min(quality.shadowsize, 1024)
     quality.numslices, quality.numstacks, quality.numquads = 16, 8, 1
-    data, view = mujoco.MjData(model), _View(model, name)
-    renderer = mujoco.Renderer(model, height, width, max_geom=model.ngeom + 10_000)
+    data, ghost, view = mujoco.MjData(model), mujoco.MjData(model), _View(model, name)
+    renderer = mujoco.Renderer(model, height, width, max_geom=2 * model.ngeom + 10_000)
     renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = width * height > _SMALL
     renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
     send(frames)
@@ -118,6 +130,9 @@ def _serve(model_file: str, name: str, width: int, height: int) -> None:
         renderer.update_scene(data, view.camera)
         for _ in range(int(receive(1)[0])):
             _add_shape(renderer.scene, receive(_SHAPE_NUMBERS))
+        if receive(1)[0]:
+            ghost.qpos[:] = receive(model.nq)
+            _add_ghost(renderer.scene, model, ghost)
         send(frames, renderer.render().tobytes())
 
 

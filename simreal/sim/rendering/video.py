@@ -33,6 +33,8 @@ class Footage(NamedTuple):
     """[steps] for each element of the command, by its name."""
     contacts: list[np.ndarray] | None = None
     """[points, 6] for each step: a position and a force, in the world's frame."""
+    ghosts: np.ndarray | None = None
+    """[steps, nq]: a second robot, to see through."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def write_video(path: Path, episodes: list[Footage], dt: float, options: VideoOp
 
 
 def draw_frames(footage: Footage, dt: float, options: VideoOptions) -> Iterator[np.ndarray]:
-    model, poses, commands, contacts = footage
+    model, poses, commands, contacts, ghosts = footage
     shown = np.arange(0, len(poses) * dt, 1 / FRAMES_PER_SECOND) / dt
     overlay = Overlay(model, poses[0])
     with closing(Camera(model, options.camera, options.size)) as camera:
@@ -85,7 +87,7 @@ def draw_frames(footage: Footage, dt: float, options: VideoOptions) -> Iterator[
             # A step that the guard stopped has no command.
             command = {name: values[step] for name, values in (commands or {}).items() if np.isfinite(values[step])}
             shapes = [*overlay.command(poses[step], command), *(overlay.contacts(contacts[step]) if contacts else ())]
-            yield caption(camera.shoot(poses[step], shapes), command)
+            yield caption(camera.shoot(poses[step], shapes, None if ghosts is None else ghosts[step]), command)
 
 
 def write_frames(path: Path, frames: Iterable[np.ndarray], per_second: float = FRAMES_PER_SECOND) -> None:

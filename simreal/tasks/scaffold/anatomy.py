@@ -61,22 +61,25 @@ class Anatomy:
     def welded_to(self, body: int) -> np.ndarray:
         return np.flatnonzero(self.model.body_weldid == self.model.body_weldid[body])
 
-    def outline(self, bodies: np.ndarray) -> np.ndarray:
-        """Points of those bodies' colliding shapes, in the world."""
+    def shapes_of(self, bodies: np.ndarray) -> np.ndarray:
+        """Their geoms that collide."""
         model = self.model
-        data = self.data
-        points = [np.empty((0, 3))]
-        for geom in np.flatnonzero(np.isin(model.geom_bodyid, bodies) & (model.geom_group != SHOW_ONLY)):
-            if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH:
-                first, count = (each[model.geom_dataid[geom]] for each in (model.mesh_vertadr, model.mesh_vertnum))
-                local = model.mesh_vert[first : first + count]
-            elif model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE:
-                continue
-            else:
-                is_box = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_BOX
-                local = (_CORNERS if is_box else np.vstack([np.eye(3), -np.eye(3)])) * model.geom_aabb[geom, 3:]
-            points.append(data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T)
-        return np.concatenate(points)
+        is_solid = (model.geom_group != SHOW_ONLY) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE)
+        return np.flatnonzero(np.isin(model.geom_bodyid, bodies) & is_solid)
+
+    def points_of(self, geom: int) -> np.ndarray:
+        """Its vertices, corners or extremes, in the world."""
+        model, data = self.model, self.data
+        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH:
+            first, count = (each[model.geom_dataid[geom]] for each in (model.mesh_vertadr, model.mesh_vertnum))
+            local = model.mesh_vert[first : first + count]
+        else:
+            is_box = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_BOX
+            local = (_CORNERS if is_box else np.vstack([np.eye(3), -np.eye(3)])) * model.geom_aabb[geom, 3:]
+        return data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T
+
+    def outline(self, bodies: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.empty((0, 3)), *map(self.points_of, self.shapes_of(bodies))])
 
     def tip(self, end: int) -> np.ndarray:
         """The middle of an end's far extreme, in the world."""

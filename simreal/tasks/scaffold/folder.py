@@ -14,9 +14,10 @@ from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.arm import ACTION_SCALE
 from simreal.tasks.scaffold.scene import Draft
 from simreal.tasks.scaffold.source import Source
+from simreal.tasks.scaffold.tracker import CLIP_FILES
 
-CONTENTS = ("task.yaml", "task.py", "wiring.yaml", MODEL_FILE, ASSET_FOLDER)
-_DEFAULT_SPEEDS = {"walk": 20.0, "reach": 3.0}  # rad/s
+CONTENTS = ("task.yaml", "task.py", "wiring.yaml", MODEL_FILE, ASSET_FOLDER, *CLIP_FILES)
+_DEFAULT_SPEEDS = {"walk": 20.0, "track": 20.0, "reach": 3.0}  # rad/s
 _SPEED_SHARE = 0.8  # of the wiring's limit, for the policy: a servo overshoots, and its speed is read coarsely
 _DIRECTIONS = [("forward", "backward"), ("to the left", "to the right"), ("up", "down")]
 
@@ -27,11 +28,12 @@ def write_folder(folder: Path, template: str, source: Source, anatomy: Anatomy, 
     files = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_as_yaml)
     files.keep_trailing_newline = True
     joints = {anatomy.joints[joint]: _joint_wiring(template, source, anatomy, draft, joint) for joint in anatomy.driven}
-    values = draft.settings | {"robot": source.name, "joints": joints, "walks": template == "walk"}
+    values = draft.settings | {"robot": source.name, "joints": joints, "template": template}
     speeds = {name: float(f"{_SPEED_SHARE * joint['max_speed']:.3g}") for name, joint in joints.items()}
     values |= {"max_speed": speeds, "seconds": _seconds_to_reach(anatomy, speeds)}
     values["encoders"] = list(joints) if len(joints) < len(anatomy.joints) else None
-    for name, own in {"wiring.yaml": "wiring.yaml", "task.py": "task.py", "task.yaml": f"{template}.yaml"}.items():
+    kind = "biped" if template == "walk" and values["is_biped"] else template
+    for name, own in {"wiring.yaml": "wiring.yaml", "task.py": "task.py", "task.yaml": f"{kind}.yaml"}.items():
         write_atomically(folder / name, files.get_template(f"{own}.j2").render(values))
 
 
@@ -51,7 +53,7 @@ def _joint_wiring(template: str, source: Source, anatomy: Anatomy, draft: Draft,
     return {
         "range": [round(float(end[joint]), 4) for end in (anatomy.low, anatomy.high)],
         "max_speed": source.max_speeds.get(anatomy.joints[joint], _DEFAULT_SPEEDS[template]),
-        **dict(zip(("kp", "kd", "max_effort"), (float(each[joint]) for each in draft.servos), strict=False)),
+        "max_effort": float(draft.servos.effort[joint]),
         "reference": float(draft.home[joint]),
         "positive": _positive_direction(anatomy, draft.home, joint),
     }

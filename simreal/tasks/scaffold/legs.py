@@ -9,7 +9,9 @@ from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.symmetry import Symmetry
 
 _STARTS = 8
-_BENT, _NEARLY_STRAIGHT = 0.67, 0.92  # of a leg's length: the standing heights with round feet and with flat ones
+_ON_TIPTOE = 0.82  # of a leg's length: a biped's standing height with round feet
+_DIAGONALS = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+_BENT, _NEARLY_STRAIGHT = 0.67, 0.94  # of a leg's length: the standing heights with round feet and with flat ones
 
 
 @dataclass
@@ -61,12 +63,13 @@ def _describe(anatomy: Anatomy, end: int, joints: list[int]) -> Leg:
     points = anatomy.outline(cluster)
     reach = float(np.linalg.norm(tip - anchor))
     below_the_knee = reach > 0.3 * np.linalg.norm(tip - anatomy.data.xanchor[joints[0]])
-    if len(points) and len(joints) > 3 and not below_the_knee:
-        low, high = points.min(0), points.max(0)
-        radius = 0.05 * (high[0] - low[0])
-        corners = [[x, y, low[2] + radius] for x in (low[0] + radius, high[0] - radius) for y in (low[1], high[1])]
-        sole = np.array([anatomy.to_body(end, np.array(corner)) for corner in corners])
-        return Leg(end, joints, sole.mean(0), radius, sole)
+    if len(points) and len(joints) > 3 + below_the_knee:
+        radius = 0.03 * np.ptp(points[:, 0])
+        patch = points[points[:, 2] < points[:, 2].min() + 2 * radius, :2]
+        corners = patch[((patch / (np.ptp(patch, axis=0) + 1e-9)) @ _DIAGONALS.T).argmax(0)]
+        sole = np.array([anatomy.to_body(end, np.append(each, points[:, 2].min() + radius)) for each in corners])
+        middle = np.append((patch.min(0) + patch.max(0)) / 2, points[:, 2].min() + radius)
+        return Leg(end, joints, anatomy.to_body(end, middle), radius, sole)
 
     radius = max(0.08 * reach, 0.002)
     centre = tip - 0.5 * radius * (tip - anchor) / max(reach, 1e-9)
@@ -98,14 +101,14 @@ def find_stance(anatomy: Anatomy, legs: list[Leg], symmetry: Symmetry) -> np.nda
     for leg in legs:
         if leg.joints[0] in placed:
             continue
-        stance[leg.joints] = _stand(anatomy, leg)[leg.joints].round(2)
+        stance[leg.joints] = _stand(anatomy, leg, len(legs) == 2)[leg.joints].round(2)
         if (symmetry.joint[leg.joints] >= 0).all() and leg.joints[0] != symmetry.joint[leg.joints[0]]:
             stance[symmetry.joint[leg.joints]] = (symmetry.sign * stance)[leg.joints]
             placed.add(symmetry.joint[leg.joints[0]])
     return anatomy.pose(stance.clip(anatomy.low, anatomy.high) + 0.0)
 
 
-def _stand(anatomy: Anatomy, leg: Leg) -> np.ndarray:
+def _stand(anatomy: Anatomy, leg: Leg, is_biped: bool) -> np.ndarray:
     data = anatomy.data
     joints = [joint for joint in leg.joints if joint in anatomy.driven]
     anatomy.pose(anatomy.model.qpos0)
@@ -115,8 +118,8 @@ def _stand(anatomy: Anatomy, leg: Leg) -> np.ndarray:
     is_flat = leg.sole is not None
     hangs = hip[2] - straight[2] > 0.8 * leg.length
     target = straight.copy() if hangs else (hip + straight) / 2  # a leg that points sideways stays sprawled
-    target[2] = hip[2] - (_NEARLY_STRAIGHT if is_flat else _BENT) * leg.length
-    if is_flat:
+    target[2] = hip[2] - (_NEARLY_STRAIGHT if is_flat else _ON_TIPTOE if is_biped else _BENT) * leg.length
+    if is_biped:
         target[0] = anatomy.model.body_mass @ data.xipos[:, 0] / anatomy.model.body_mass.sum()
 
     def errors(pose: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every template adds around the robot: a floor, light, and the home pose."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import mujoco
@@ -53,10 +54,16 @@ def add_home(spec: mujoco.MjSpec, qpos: np.ndarray) -> None:
     spec.add_key(name="home", qpos=qpos, ctrl=qpos[model.jnt_qposadr[driven_joints(model)]])
 
 
-def exclude_overlaps(spec: mujoco.MjSpec, start: np.ndarray, joints: int, notes: list[str]) -> None:
-    """A mesh collides as its convex hull, which often swallows a neighbour. `start` ends with that many joints."""
+def exclude_overlaps(
+    spec: mujoco.MjSpec, start: np.ndarray, joints: int, notes: list[str], feet: Collection[str] = ()
+) -> None:
+    """A mesh collides as its convex hull, which often swallows a neighbour. `start` ends with that many joints.
+
+    The bodies `feet` are no neighbours, however near each other they stand.
+    """
     nudges = np.pad(np.random.default_rng(0).uniform(-0.1, 0.1, (20, joints)), ((1, 0), (len(start) - joints, 0)))
-    if pairs := sorted(set.union(*touching_pairs(spec, [*(start + nudges)]))):
+    at_start, *nearby = touching_pairs(spec, [*(start + nudges)])
+    if pairs := sorted(at_start | {pair for each in nearby for pair in each if not {*pair} <= {*feet}}):
         for first, second in pairs:
             spec.add_exclude(bodyname1=first, bodyname2=second)
         notes.append(f"Let links that overlap at the start pass through each other: {listed(map('/'.join, pairs))}.")

@@ -22,7 +22,9 @@ def find_symmetry(anatomy: Anatomy) -> Symmetry:
     model, data = anatomy.model, anatomy.data
     anatomy.pose(model.qpos0)
     depth = np.array([anatomy.chain(body).index(joint) for joint, body in enumerate(model.jnt_bodyid)])
-    apart = np.linalg.norm(data.xanchor[:, None] * _FLIP - data.xanchor, axis=2)
+    offsets = data.xanchor[:, None] * _FLIP - data.xanchor
+    along = (offsets * data.xaxis).sum(2, keepdims=True) * data.xaxis  # where on its axis a joint sits matters little
+    apart = np.linalg.norm(offsets - 0.9 * along, axis=2)
     # A hinge's axis is a pseudovector, which a mirror turns the other way.
     handedness = np.where(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE, -1, 1)
     alignment = handedness[:, None] * (data.xaxis * _FLIP) @ data.xaxis.T

@@ -1,4 +1,4 @@
-"""The template `walk`: a floating base, feet, servos and an IMU, with the gait scaled to the robot's size."""
+"""The templates `walk` and `track`: a floating base, feet, servos and an IMU, with the gait scaled to the robot's size."""
 
 import math
 
@@ -6,8 +6,10 @@ import mujoco
 import numpy as np
 
 from simreal._util.errors import SimrealError, listed
-from simreal.sim.model import GRAVITY, SHOW_ONLY
+from simreal.sim.model import GRAVITY
+from simreal.tasks.scaffold import biped
 from simreal.tasks.scaffold.anatomy import Anatomy
+from simreal.tasks.scaffold.feet import add_foot
 from simreal.tasks.scaffold.legs import Leg, find_legs, find_stance, swing_phases
 from simreal.tasks.scaffold.scene import Draft, add_floor, add_home, add_view, exclude_overlaps
 from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos
@@ -17,6 +19,7 @@ from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
 _TUNED_LENGTH, _TUNED_LOAD = 0.446, 13.9
 _TUNED_JOINT_SPEED = 15.7  # rad/s: the slowest joints that its gait suits
 _SETTLING_SECONDS = 1.5
+_NEGLIGIBLE_DEAD_BAND = 0.01  # rad: half of the offsets that training gives the encoders
 
 
 def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str, float], notes: list[str]) -> Draft:
@@ -37,10 +40,15 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
 
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
-    foot_names = [_add_foot(anatomy, leg) for leg in legs]
-    size = length / _TUNED_LENGTH
+    foot_names = [add_foot(anatomy, leg) for leg in legs]
+    is_biped = len(legs) == 2
+    size = length / (biped.TUNED_LENGTH if is_biped else _TUNED_LENGTH)
     load = anatomy.model.body(base.name).subtreemass[0] * GRAVITY * length / min(len(legs), 4)
-    servos = fit_servos(anatomy, _guess_servos(anatomy, legs, load, size, notes), home, notes, top_speeds)
+    if is_biped:
+        guessed = biped.guess_servos(anatomy, legs, home, load, size, notes)
+    else:
+        guessed = _guess_servos(anatomy, legs, load, size, notes)
+    servos = fit_servos(anatomy, guessed, home, notes, top_speeds)
     base.add_freejoint(name=(free := "base" if "base" not in anatomy.joints else "floating_base"))
     base.pos[2] = round(height, 3)
     _add_imu(spec, base)
@@ -49,27 +57,38 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     notes.append(f"Let '{base.name}' float over a floor, with an IMU at its origin. In training only the feet collide.")
     start = np.array([0, 0, round(height + 0.01 * length, 3), 1, 0, 0, 0, *home])
     add_home(spec, start)
-    exclude_overlaps(spec, start, len(home), notes)
+    exclude_overlaps(spec, start, len(home), notes, [spec.geom(name).parent.name for name in foot_names])
 
     mirror = declare_mirror(anatomy, symmetry, home)
     if not mirror:
         notes.append("Found no left-right symmetry, so learning will be slower.")
-    leg_kp = servos.kp[[joint for leg in legs for joint in leg.joints if joint in anatomy.driven]].mean()
-    trunk = max(anatomy.welded_to(0)[1:], key=lambda body: anatomy.model.body_mass[body])
+    leg_joints = [joint for leg in legs for joint in leg.joints if joint in anatomy.driven]
+    held = [anatomy.joints[joint] for joint in anatomy.driven if joint not in leg_joints]
+    if held:
+        notes.append(f"The policy moves the legs, and leaves to their servos {listed(held)}.")
+    carried = range(1, anatomy.model.nbody) if is_biped else anatomy.welded_to(0)[1:]
+    trunk = max(carried, key=lambda body: anatomy.model.body_mass[body])
     agility = _agility([top_speeds.get(anatomy.joints[joint]) for leg in legs for joint in leg.joints], size, notes)
+    friction = np.array([spec.joint(anatomy.joints[joint]).frictionloss for joint in leg_joints])
     settings = {
+        "is_biped": is_biped,
         "feet": dict(zip(foot_names, swing_phases(bottoms), strict=True)),
+        "legs": [anatomy.joints[joint] for joint in leg_joints],
+        "held": held,
         "mirror": mirror,
+        "length": length,
         "size": size,
         "agility": agility,
         "speed_scale": min(1, round(max(0.1, agility * size**0.5), 1)),
-        "strength": load / _TUNED_LOAD,
-        "action_scale": np.clip(2.5 * load / leg_kp, 0.25, 1.0),
-        "body_height": _settled_height(spec, notes) or height,
+        "strength": load / (biped.TUNED_LOAD if is_biped else _TUNED_LOAD),
+        "action_scale": np.clip(2.5 * load / servos.kp[leg_joints].mean(), 0.25, 0.8 if is_biped else 1.0),
+        "has_friction": not is_biped or (friction > _NEGLIGIBLE_DEAD_BAND * servos.kp[leg_joints]).any(),
+        "stop_damping": 2 * np.median(servos.kd[leg_joints]) if is_biped else 5 * servos.kd[anatomy.driven].min(),
+        "body_height": 0.99 * height if is_biped else _settled_height(spec, notes) or height,
         "trunk": anatomy.bodies[trunk],
         "free_joint": free,
     }
-    return Draft(home, servos, settings)
+    return Draft(home, servos, settings | (biped.gait_settings(anatomy, legs, home, notes) if is_biped else {}))
 
 
 def _base(anatomy: Anatomy) -> mujoco.MjsBody:
@@ -107,26 +126,6 @@ def _guess_servos(anatomy: Anatomy, legs: list[Leg], load: float, size: float, n
     return Servos(kp, 0.017 * size**0.5 * kp, effort, 0.013**2 * kp)
 
 
-def _add_foot(anatomy: Anatomy, leg: Leg) -> str:
-    """Spheres take over from the shapes that would touch the ground beside them."""
-    spec = anatomy.spec
-    foot = anatomy.to_world(leg.end, leg.foot)
-    for body in anatomy.welded_to(leg.end):
-        points = anatomy.outline(np.array([body]))
-        if len(points) and points[:, 2].min() < foot[2]:
-            for geom in spec.body(anatomy.bodies[body]).geoms:
-                geom.group = SHOW_ONLY
-    name = f"{anatomy.bodies[leg.end]}_contact"
-    link = spec.body(anatomy.bodies[leg.end])
-    # With priority, a foot's friction is the contact's, whatever the floor's is.
-    contact = {"contype": 1, "conaffinity": 0, "priority": 1, "density": 0, "mass": 0, "group": 0}
-    shape = {"type": mujoco.mjtGeom.mjGEOM_SPHERE, "size": [round(leg.radius, 4), 0, 0], "rgba": [0.85, 0.2, 0.15, 1]}
-    for index, centre in enumerate([leg.foot, *([] if leg.sole is None else leg.sole)]):
-        sphere = link.add_geom(name=f"{name}_{index}" if index else name, pos=centre.round(4), **shape, **contact)
-        sphere.friction[0] = 0.8
-    return name
-
-
 def _add_imu(spec: mujoco.MjSpec, base: mujoco.MjsBody) -> None:
     base.add_site(name="base_imu", group=5)
     for name, kind in {"gyro": mujoco.mjtSensor.mjSENS_GYRO, "quat": mujoco.mjtSensor.mjSENS_FRAMEQUAT}.items():
@@ -141,5 +140,5 @@ def _settled_height(spec: mujoco.MjSpec, notes: list[str]) -> float | None:
     mujoco.mj_step(model, data, round(_SETTLING_SECONDS / model.opt.timestep))
     if data.qpos[2] > 0.6 * start and np.linalg.norm(data.qpos[4:6]) < 0.15:
         return float(data.qpos[2] + start) / 2
-    notes.append("It falls over when it only holds that pose. A biped does; otherwise, look at the pose and the gains.")
+    notes.append("It falls over when it only holds that pose. Look at the pose and the gains.")
     return None

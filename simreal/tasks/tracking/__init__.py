@@ -1,0 +1,1 @@
+"""Motion tracking: from a file of poses to the task of following them."""
