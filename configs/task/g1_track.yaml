@@ -24,13 +24,13 @@ task:
   legs_collide: true
   reward:
     joints: 2.0
-    lift: 3.0
+    lift: 2.0
     stride: 2.0
     velocity: 3.0
     spin: 0.5
     height: 1.0
     tilt: 1.5
-    heading: 1.0
+    heading: 1.5
     torque: -2e-5
     action_change: -0.05
     limits: -10.0
@@ -45,6 +45,6 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 4_000_000
+    steps: 8_000_000
     worlds: 256
-    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.85, lr: 5e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.12, advantage_clip: 5, entropy_weight: 0.002, smoothness: 0.04, estimates: 3, imitation: 30, mixed_precision: true}
+    algo: {horizon: 20, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.98, lam: 0.87, lr: 5e-4, critic_lr: 1.5e-3, final_share: 0.1, hidden: [128, 128], critic_hidden: [256, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.001, smoothness: 0.04, estimates: 3, imitation: 10, mixed_precision: true}

@@ -17,7 +17,7 @@ task:
     - fading_clock
   history: 2
   clock_hz: 1.7
-  wake_degrees: 7
+  wake_degrees: 5
   mirror: {swap: {left: right}, negate: ["*_roll_joint", "*_yaw_joint"]}
   action_scale: 0.8
   action_filter_hz: 14
@@ -68,4 +68,4 @@ tuned:
   ppo:
     steps: 4_000_000
     worlds: 256
-    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.82, lr: 7e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.16, advantage_clip: 2, entropy_weight: 0.001, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}
+    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.82, lr: 4.5e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.16, advantage_clip: 2, entropy_weight: 0.002, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

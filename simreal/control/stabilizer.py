@@ -47,7 +47,7 @@ class Stabilizer:
         return self.tables[name].index_select(0, frame)
 
     def estimate(self, frame: Tensor, angles: Tensor, speeds: Tensor, turn: Tensor, gyro: Tensor) -> Deviation:
-        """From the errors of the legs and the IMU, as if the feet that should stand did. `turn` is in the base's frame."""
+        """From the legs' errors and the IMU's, as if the feet stood as they should. `turn` is in the base's frame."""
         to_level, to_feet = self._at("to_level", frame), self._at("to_feet", frame)
         turn = _product(turn, to_level)
         spin = _product(gyro - self._at("spin", frame), to_level) * self.fall_seconds

@@ -160,10 +160,11 @@ def is_walking(command: Tensor) -> Tensor:
 def cycles_left(before: Tensor, readings: Tensors, interface: Interface) -> Tensor:
     """A walker that is told to stand, or has been pushed, needs a few more steps to come to rest."""
     must_step = is_walking(readings["command"])
-    if interface.wake_degrees:
-        lean = gravity_direction(readings["orientation"])[:, :2]
-        is_tilted = (lean * lean).sum(-1, keepdim=True) > math.sin(math.radians(interface.wake_degrees)) ** 2
-        must_step = torch.maximum(must_step, is_tilted.to(before.dtype))
+    if wake := interface.wake:
+        home, to_lean = (torch.tensor(each, dtype=before.dtype) for each in (wake.home, wake.to_lean))
+        lean = (readings["joint_pos"] - home) @ to_lean - gravity_direction(readings["orientation"])[:, :2]
+        is_leaning = (lean * lean).sum(-1, keepdim=True) > math.radians(wake.degrees) ** 2
+        must_step = torch.maximum(must_step, is_leaning.to(before.dtype))
     return torch.maximum(before - interface.clock_hz * interface.dt, _RUN_ON_CYCLES * must_step)
 
 

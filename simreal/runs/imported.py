@@ -14,18 +14,22 @@ import torch
 from simreal._util.errors import SimrealError, require_known
 from simreal._util.settings import parse
 from simreal.bundle.importing.actor import OWN_TERMS
-from simreal.bundle.importing.description import BASE_VELOCITY, JOINT_TERMS, Description
+from simreal.bundle.importing.description import BASE_VELOCITY, CLIP_TERMS, JOINT_TERMS, Description
 from simreal.bundle.importing.mistakes import Mend, usual_mends
 from simreal.bundle.importing.reference import Readings, Reference
 from simreal.bundle.importing.robot import Robot
 from simreal.bundle.importing.source import Source
+from simreal.bundle.importing.trackers import ClipReader
 from simreal.bundle.verification import TOLERANCE, rounding_unit
 from simreal.learning.environment import Environment
 from simreal.runs.setup import TaskSetup
 from simreal.runtime.controller import Controller
 from simreal.sim.model import save_model
+from simreal.spec.interface import ANCHOR_POSITION
 from simreal.tasks.description import supplied_inputs
+from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.gait import COMMANDS, GaitConfig
+from simreal.tasks.tracking.track import TrackConfig
 from simreal.twins.config import TwinConfig
 
 # What the task's file says of its own controller gives way to the policy's.
@@ -47,8 +51,11 @@ def setup_for(description: Description, task: TaskSetup, robot: Robot) -> Iterat
     needed = {"orientation" if term == "gravity" else term.partition(".")[0] for term in terms}
     sensors = [*config.sensors, *(name for name in (*JOINT_TERMS, "gyro", "orientation") if name in needed)]
     external = [*config.external, *[BASE_VELOCITY] * (BASE_VELOCITY in needed)]
+    external += [ANCHOR_POSITION] * ("clip_position" in needed)
     readings = [*config.sensors, *config.external, *supplied_inputs(task.definition.cls, robot.model, config)]
-    known = dict.fromkeys([*JOINT_TERMS, "gyro", "gravity", "orientation", BASE_VELOCITY, *OWN_TERMS, *readings])
+    known = dict.fromkeys(
+        [*JOINT_TERMS, "gyro", "gravity", "orientation", BASE_VELOCITY, *OWN_TERMS, *CLIP_TERMS, *readings]
+    )
     require_known("observation term", (term.partition(".")[0] for term in terms), known)
     changes = _PLAIN | {
         "dt": description.dt,
@@ -59,7 +66,7 @@ def setup_for(description: Description, task: TaskSetup, robot: Robot) -> Iterat
         "action_scale": {name: abs(description.by_joint("action_scale")[name]) or 1 for name in description.joints},
     }
     if isinstance(config, GaitConfig):
-        changes |= _commands_within(description, config)
+        changes |= _commands_within(description, config) | {"wake_degrees": None}
     with tempfile.TemporaryDirectory() as folder:
         changes["model"] = save_model(robot.fitted_to(description), Path(folder))
         settings = parse(type(config), config.model_dump() | changes, "task")
@@ -99,15 +106,17 @@ def _as_action(environment: Environment, targets: list[dict[str, float]]) -> tor
 
 
 def check_against_source(
-    controller: Controller, description: Description, source: Source, environment: Environment
+    controller: Controller, description: Description, source: Source, environment: TaskEnvironment
 ) -> float:
     """The largest difference in a target, in units of the action, while the source drives the task's one world."""
     outputs, worst, done = environment.interface.outputs, 0.0, True
+    config, elements = environment.config, environment.interface.elements
     for index in range(_CHECKED_STEPS):
         if done or index % _CHECKED_EPISODE_STEPS == 0:
             environment.reset_all()
             controller.reset()
-            reference = Reference(description, source, environment.interface.elements)
+            clip = ClipReader(config.reference, elements["joint_pos"]) if isinstance(config, TrackConfig) else None
+            reference = Reference(description, source, elements, clip)
         readings = _readings(environment, 0)
         targets = reference.step(readings)
         wanted = [targets.get(name, home) for name, home in zip(outputs.names, outputs.home, strict=True)]

@@ -127,6 +127,15 @@ class CameraSpec(Settings):
         return {IMAGE: Input([str(index) for index in range(3 * self.size**2)], "sensor")}
 
 
+class Wake(NamedTuple):
+    """A faded clock starts again when the line from the feet to the hips leans by more than `degrees`."""
+
+    degrees: float
+    home: np.ndarray
+    to_lean: np.ndarray
+    """[encoders, 2]: how far the feet move ahead and to the left, in the robot's heights, for each angle from home."""
+
+
 class AnchorLink(NamedTuple):
     """On the way from the base to a tracker's anchor: a hinge, with its axis as (0, x, y, z); or a fixed turn."""
 
@@ -176,8 +185,7 @@ class Interface:
     """What the actor sees of the inputs, in order."""
     history: int = 1
     clock_hz: float = 0.0
-    wake_degrees: float | None = None
-    """A tilt beyond this starts a faded clock again."""
+    wake: Wake | None = field(default=None, compare=False)
     mirror: Mirror | None = None
     goals: GoalSpaces | None = None
     """If there are any, the inputs hold a goal, and the observation ends with it."""

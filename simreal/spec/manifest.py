@@ -21,7 +21,7 @@ POLICY_FILE = "policy.onnx"
 SIMULATION_FOLDER = "sim"
 _FIX = "Copy or export the bundle again."
 _OF_OUTPUTS = [each.name for each in fields(Outputs) if each.name not in ("kinds", "names")]
-_OF_INTERFACE = ("dt", "terms", "history", "clock_hz", "wake_degrees", "mirror", "goals", "camera", "clip_gravity")
+_OF_INTERFACE = ("dt", "terms", "history", "clock_hz", "mirror", "goals", "camera", "clip_gravity")
 
 
 class _Drive(BaseModel):
@@ -84,7 +84,6 @@ class Manifest(_Drive):
     terms: list[TermSpec] = []
     history: int = 1
     clock_hz: float = 0.0
-    wake_degrees: float | None = None
     mirror: Mirror | None = None
     goals: GoalSpaces | None = None
     camera: CameraSpec | None = None

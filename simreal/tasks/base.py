@@ -49,8 +49,6 @@ class TaskConfig(Settings):
     observation: list[str | TermSpec] = Field(min_length=1)
     history: History = 1
     clock_hz: float = Field(default=0.0, ge=0)
-    wake_degrees: float | None = Field(default=None, gt=0, lt=90)
-    """A tilt beyond this starts the `fading_clock` again, so that a biped that is pushed as it stands can step."""
     mirror: Mirror | None = None
     """The robot's left-right symmetry, if it and the task have one."""
     action_scale: PositiveFloat | dict[str, PositiveFloat] | None = None

@@ -1,4 +1,4 @@
-"""A first guess at a biped's walk: it steps as a linear inverted pendulum must, and its standing leg rights its trunk."""
+"""A first guess at a biped's walk: it steps as an inverted pendulum must, and its standing leg rights its trunk."""
 
 import math
 
@@ -27,11 +27,11 @@ class BipedStride(Stride):
         super().__init__(legs, swing_start, swing_height, clock_hz)
         self.at_home = torch.tensor(legs.offsets[:, :2]).float()
         self.home = torch.tensor(legs.home).float()
-        self.to_travel = torch.tensor(np.vstack(legs.jacobians[:, :2]).T).float()
-        self.from_twists = torch.tensor(np.vstack(legs.inverses)).float()
+        self.to_travel = torch.tensor(legs.jacobians[:, :2]).flatten(0, 1).T.float()
+        self.from_twists = torch.tensor(legs.inverses).flatten(0, 1).float()
         jacobians = legs.jacobians
         levers = jacobians[:, :2] / legs.height + np.stack([jacobians[:, 4], -jacobians[:, 3]], 1)
-        self.to_shift_pressure = torch.tensor(np.vstack(legs.weight * levers * legs.compliance)).float()
+        self.to_shift_pressure = torch.tensor(legs.weight * levers * legs.compliance).flatten(0, 1).float()
 
     def targets(self, moment: Moment) -> Tensor:
         height, amplitude = self.legs.height, moment.amplitude[..., None]

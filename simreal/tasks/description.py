@@ -10,14 +10,15 @@ from simreal._util.errors import SimrealError, require_known
 from simreal.sim.actuator_models import make_limitable
 from simreal.sim.actuators import describe_mechanics, describe_outputs, is_servo
 from simreal.sim.contacts import add_contact_sensors
-from simreal.sim.model import let_legs_collide, load_spec, one_axis_joints, weld
+from simreal.sim.model import let_legs_collide, load_spec, names, one_axis_joints, weld
 from simreal.sim.rendering.onboard import check_camera
 from simreal.sim.sensors import Sensor, find_sensors, inputs_of
-from simreal.spec.interface import UNBOUNDED, Input, Interface, Outputs, TermSpec
+from simreal.spec.interface import UNBOUNDED, Input, Interface, Outputs, TermSpec, Wake
 from simreal.spec.patterns import by_name, matching
 from simreal.tasks.base import Task, TaskConfig
 from simreal.tasks.gait import GaitConfig
 from simreal.tasks.goals import GoalsConfig
+from simreal.tasks.stride import Legs
 from simreal.tasks.tracking.track import TrackConfig
 
 _POINT, _VELOCITY = [1, -1, 1], [1, -1, -1]  # in a mirror: x, y, z; and forward, left, yaw
@@ -63,8 +64,6 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         places = list(range(size := len(each.elements)))
         if len(each.mirror_signs or places) != size or sorted(each.mirror_order or places) != places:
             raise SimrealError(f"The input '{name}' has {size} elements. Give each one mirror sign and one place.")
-    if config.wake_degrees and "orientation" not in inputs:
-        raise SimrealError("task.wake_degrees goes by the IMU. Add orientation to task.sensors.")
     interface = Interface(
         dt=config.dt,
         inputs=inputs,
@@ -72,7 +71,7 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         terms=[TermSpec(term=each) if isinstance(each, str) else each for each in config.observation],
         history=config.history,
         clock_hz=config.clock_hz,
-        wake_degrees=config.wake_degrees,
+        wake=_wake(model, config, inputs),
         mirror=config.mirror,
         goals=config.goals if isinstance(config, GoalsConfig) else None,
         camera=config.camera,
@@ -82,6 +81,18 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         gravity = [(x, y, z) for x, y, z in config.reference.gravity.round(2).tolist()]
         interface = replace(interface, clip=config.reference.tables, clip_gravity=gravity)
     return sensors + [Sensor(name, name, each.elements, each.role) for name, each in supplied.items()], interface
+
+
+def _wake(model: mujoco.MjModel, config: TaskConfig, inputs: dict[str, Input]) -> Wake | None:
+    if not (isinstance(config, GaitConfig) and config.wake_degrees):
+        return None
+    if not {"joint_pos", "orientation"} <= inputs.keys():
+        raise SimrealError("task.wake_degrees goes by joint_pos and orientation. Add them to task.sensors.")
+    require_known("geom in task.feet", config.feet, names(model, "geom"))
+    legs = Legs(model, [model.geom(name).id for name in config.feet])
+    to_encoders = np.equal.outer([model.joint(name).qposadr[0] for name in inputs["joint_pos"].elements], legs.columns)
+    to_lean = to_encoders @ legs.jacobians[:, :2].mean(0).T / legs.height
+    return Wake(config.wake_degrees, to_encoders @ legs.home, to_lean)
 
 
 def task_outputs(model: mujoco.MjModel, config: TaskConfig) -> Outputs:

@@ -37,6 +37,8 @@ class GaitConfig(TaskConfig):
     """Each foot's geom, and where in the clock's cycle its swing begins."""
     legs_collide: bool = False
     """A biped's shins and feet get in each other's way in training, as they do on twins."""
+    wake_degrees: float | None = Field(default=None, gt=0, lt=45)
+    """When the line from its feet to its hips leans by more, the `fading_clock` starts again, so that it can step."""
     swing_height: PositiveFloat
     free_lift: bool = False
     """A swinging foot may go higher than the gait asks."""

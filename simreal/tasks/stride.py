@@ -84,7 +84,7 @@ class Stride:
         self.clock_hz = clock_hz
         self.sweep = torch.tensor(np.stack([-legs.offsets[:, 1], legs.offsets[:, 0]], 1)).float()
         """[feet, 2]: the velocity of the base above each foot, at a yaw rate of 1."""
-        self.to_targets = torch.tensor(np.vstack(legs.inverses[:, :3])).float()
+        self.to_targets = torch.tensor(legs.inverses[:, :3]).flatten(0, 1).float()
         self.to_bear_weight = legs.to_bear_weight(swing_start)
 
     def cycle(self, moment: Moment, lags: float = 1) -> Tensor:

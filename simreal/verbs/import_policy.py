@@ -9,7 +9,7 @@ from simreal._util.settings import Choice, checked
 from simreal._util.storage import write_atomically
 from simreal.bundle.bundle import CONTENTS, Bundle, build_bundle
 from simreal.bundle.importing.actor import ImportedActor, Layout
-from simreal.bundle.importing.description import BASE_VELOCITY, Description
+from simreal.bundle.importing.description import Description
 from simreal.bundle.importing.files import ONNX, find_network
 from simreal.bundle.importing.readers import describe_policy
 from simreal.bundle.importing.robot import Robot
@@ -17,7 +17,8 @@ from simreal.bundle.importing.source import OnnxSource, Source
 from simreal.bundle.importing.torchscript import TorchScriptSource
 from simreal.runs.copies import write_simulation
 from simreal.runs.imported import check_against_source, command_ranges, find_mistake, setup_for
-from simreal.runs.setup import TaskSetup, resolve_task
+from simreal.runs.imported_clip import resolve_but_for_clip, with_clip
+from simreal.runs.setup import TaskSetup
 from simreal.runtime.controller import Controller
 from simreal.sim.model import link_lengths, silence_warnings
 from simreal.spec.manifest import MANIFEST_FILE, POLICY_FILE, SIMULATION_FOLDER, sha256
@@ -48,7 +49,7 @@ def import_policy(
     """
     check_out(out, "a bundle", (*CONTENTS, SIMULATION_FOLDER, DESCRIPTION_FILE, MENDED_FILE))
     path = find_network(Path(policy))
-    own_task = resolve_task(task)
+    own_task, of_clip = resolve_but_for_clip(task)
     if own_task.is_gym:
         raise SimrealError("task=gym has no robot of ours for a policy to drive. Name a task with a MuJoCo model.")
     silence_warnings()
@@ -56,7 +57,7 @@ def import_policy(
     source = OnnxSource(path) if path.suffix.lower() in ONNX else TorchScriptSource(path, trust_code)
     described = describe_policy(source, description, robot)
 
-    with setup_for(described, own_task, robot) as setup:
+    with with_clip(own_task, of_clip, described, source) as own_task, setup_for(described, own_task, robot) as setup:
         bundle, controller, difference = _build(described, source, setup)
         log.info("The controller is within %.1g of the source network.", difference)
         twin = cast(TwinConfig, setup.twin)
@@ -94,8 +95,8 @@ def import_policy(
         )
     if trial.fit:
         log.info("It may drive a robot: %s.", trial.reason)
-    if described.sees(BASE_VELOCITY):
-        log.info("It reads %s, which a robot must get from a state estimator or motion capture.", BASE_VELOCITY)
+    for name in setup.mujoco_task.external:
+        log.info("It reads %s, which a robot must get from a state estimator or motion capture.", name)
     return folder
 
 
@@ -105,7 +106,7 @@ def _build(description: Description, source: Source, setup: TaskSetup) -> tuple[
             f"The network's output has a width of {source.action_size}, and it is said to drive "
             f"{len(description.joints)} joints. Name those that it drives, in its order, with description.joints=[...]."
         )
-    with closing(setup.environment(1, seed=0)) as environment:
+    with closing(setup.mujoco_environment(1, seed=0)) as environment:
         Layout(description, environment.observer).require_width(source.width)
         bundle = build_bundle(environment, ImportedActor(description, source.network(), environment.observer))
         controller = Controller(bundle.manifest, cast(bytes, bundle.files[POLICY_FILE]))

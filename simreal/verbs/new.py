@@ -33,7 +33,7 @@ def new(
     """Write a task and a wiring for a robot. Returns their folder as "out", and each repair and guess in "notes".
 
     robot: a URDF or MJCF file, or a name in MuJoCo Menagerie.
-    template: walk, to follow a commanded velocity; track, to follow a motion clip; or reach, to bring a tool to a point.
+    template: walk, at a commanded velocity; track, a motion clip; or reach, to bring a tool to a point.
     feet: for walk and track, the last link of each leg. By default, they are found.
     tool: for reach, a link or a site. By default, it is found.
     clip: for track, a CSV or npz file. By default, a clip is made up.

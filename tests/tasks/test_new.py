@@ -10,6 +10,7 @@ from helpers import TINY, shipped
 import simreal
 from simreal import SimrealError
 from simreal._util.settings import read_yaml
+from simreal.runs.setup import resolve
 from simreal.runtime.wiring import load_wiring
 from simreal.sim.actuators import asked_gains
 from simreal.sim.model import names
@@ -165,7 +166,84 @@ def test_a_walker_trains_and_deploys_whatever_its_names_hold():
     bundle = simreal.export(simreal.train("task", **TINY))
     assert simreal.deploy(bundle, robot="twin", episodes=1, seconds=1.2)["fall_rate"] == 0
     wiring, manifest = load_wiring("task")[0], simreal.Controller.load(bundle).manifest
-    assert wiring.driven == manifest["outputs"] and wiring.each("kp") == pytest.approx(manifest["kp"])
+    assert wiring.driven == manifest["outputs"]
+    assert manifest["held"] == ["j"]
+    assert all(joint.kp is None and joint.kd is None for joint in wiring.joints.values())
+
+
+def biped(sole='<box size="0.11 0.05 0.016"/>'):
+    """Of 3.6 kg, on legs of 28 cm, with an arm on each side."""
+    parts = [link("trunk", 1.6, '<box size="0.08 0.11 0.14"/>', "0 0 0.08", [0.005, 0.004, 0.003])]
+    for side, y in (("l", 1), ("r", -1)):
+        rod = '<box size="0.03 0.03 0.08"/>', "0 0 -0.055", [4e-4, 4e-4, 6e-5]
+        parts += [link(f"{side}{at}", 0.08, moments=[3e-5] * 3) for at in (0, 1, 4)]
+        parts += [link(f"{side}{at}", 0.2, *rod) for at in (2, 3, "arm")]
+        parts.append(link(f"{side}5", 0.15, sole, "0.015 0 -0.025", [4e-5, 1.5e-4, 1.8e-4]))
+        parts.append(joint(f"j{side}arm", "trunk", f"{side}arm", f"0 {0.1 * y} 0.14", "0 1 0"))
+        places = [f"0 {0.05 * y} 0", "0 0 -0.025", "0 0 0", "0 0 -0.11", "0 0 -0.11", "0 0 0"]
+        for at, (place, axis) in enumerate(zip(places, ["0 0 1", "1 0 0", "0 1 0", "0 1 0", "0 1 0", "1 0 0"], strict=True)):
+            parent = f"{side}{at - 1}" if at else "trunk"
+            parts.append(
+                joint(f"j{side}{at}", parent, f"{side}{at}", place, axis, (0, 2.3) if at == 3 else (-1.3, 1.3))
+            )
+    return urdf(*parts)
+
+
+def test_a_biped_keeps_its_soles_and_gets_gains_by_joint_a_quicker_clock_and_a_hoist():
+    model, _, _, task = make(biped(), "walk")
+    [sole] = [
+        geom
+        for geom in range(model.ngeom)
+        if model.geom_contype[geom] and model.geom_bodyid[geom] == model.body("r5").id
+    ]
+    assert model.geom_size[sole] == pytest.approx([0.055, 0.025, 0.008])
+    kp = dict(zip(names(model, "actuator"), asked_gains(model)[0], strict=True))
+    assert kp["jl4"] == kp["jl5"] < kp["jl2"] < kp["jl3"]
+    assert task["held"] == ["jlarm", "jrarm"]
+    assert task["clock_hz"] == pytest.approx(1.7 * (0.69 / 0.278) ** 0.5, rel=0.02)
+    assert load_wiring("task")[0].hoist
+
+
+def test_a_sole_that_is_a_mesh_gets_spheres_at_the_corners_of_what_touches_the_ground():
+    outline = [
+        (x * size, y * size, z) for x in (-0.05, 0.05) for y in (-0.02, 0.02) for size, z in ((1, 0), (1.5, 0.03))
+    ]
+    Path("foot.stl").write_text("solid a\n" + "".join("vertex {} {} {}\n".format(*each) for each in outline))
+    model, _, _, _ = make(biped('<mesh filename="foot.stl"/>'), "walk")
+    corners = np.array([model.geom(f"l5_contact_{at}").pos for at in range(4)])
+    assert np.ptp(corners, axis=0) == pytest.approx([0.1, 0.04, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize("robot", [biped, lambda: CHECKOUT / "envs/g1.xml"], ids=["small", "g1"])
+def test_a_biped_s_first_guess_walks(robot):
+    make(robot(), "walk")
+    settings = {"name": "task", "shove_speed": 0, "command_change_seconds": None}
+    environment = resolve(settings, randomization="none").environment(8, 0, training=True)
+    environment.reset_all()
+    task, has_fallen = environment.task, torch.zeros(8, dtype=torch.bool)
+    for _ in range(150):
+        task.command[:] = torch.tensor([0.3, 0, 0])
+        has_fallen |= environment.step(
+            environment.observer.actions.towards(task.suggest(environment.memory))
+        ).terminated
+    assert (~has_fallen & (task.robot.position[:, 0] > 0.4)).sum() >= 6
+
+
+@pytest.mark.parametrize("robot", [biped, legged])
+def test_any_legged_robot_gets_a_clip_that_it_can_follow(robot):
+    make(robot(), "track")
+    environment = shipped("task", 4, "none")
+    environment.reset_all()
+    task = environment.task
+    for _ in range(task.episode_steps):
+        targets = task.suggest(environment.memory)
+        action = torch.zeros(4, 12) if targets is None else environment.observer.actions.towards(targets)
+        environment.retire(environment.step(action).terminated.nonzero()[:, 0])
+    assert environment.judge()["success"].sum() >= 3
+    assert np.ptp(task.reference.clip.position, axis=0)[1:].min() > 0.03
+    assert simreal.new("robot.urdf", template="track", clip="task/clip.csv", out="again")
+    with pytest.raises(SimrealError, match="another robot"):
+        simreal.new("robot.urdf", template="track", clip=CHECKOUT / "envs/g1_exercise.csv", out="other")
 
 
 def test_slow_joints_get_a_lower_swing_and_slower_commands():

@@ -124,9 +124,10 @@ def with_batch_axis(model: onnx.ModelProto, size: int) -> onnx.ModelProto:
                 continue
             case "Reshape":
                 node.input[1] = constant([size, *shapes[result]])
-            case "Slice":
-                axes = numpy_helper.to_array(constants[inputs[3]])
-                node.input[3] = constant(axes + (axes >= 0))
+            case "Slice" | "Squeeze" | "Unsqueeze" | "ReduceSum" if len(inputs) > 1:
+                at = 3 if node.op_type == "Slice" else 1
+                axes = numpy_helper.to_array(constants[inputs[at]])
+                node.input[at] = constant(axes + (axes >= 0))
             case "Concat":
                 for at in (at for at, name in enumerate(inputs) if name not in batched):
                     node.input[at] = shaped("Expand", inputs[at], [size, *shapes[inputs[at]]])

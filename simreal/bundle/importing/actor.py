@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from simreal._util.errors import SimrealError
-from simreal.bundle.importing.description import CLOCK_TERMS, JOINT_TERMS, Description, Term
+from simreal.bundle.importing.description import BY_JOINT_TERMS, CLOCK_TERMS, Description, Term
 from simreal.bundle.importing.network import Network
 from simreal.control.actor import Actor
 from simreal.control.observer import Observer, Tensors
@@ -28,7 +28,7 @@ class Layout:
 
     def __init__(self, description: Description, observer: Observer) -> None:
         self.description = description
-        self.encoders = observer.interface.elements
+        self.encoders = observer.interface.elements | (observer.clip_terms.elements if observer.clip_terms else {})
         hands = len(description.clock.phases) if description.clock else 0
         widths = {term.spec.term: term.width for term in observer.terms}
         widths |= {"last_action": len(description.joints), "sin_phase": hands, "cos_phase": hands}
@@ -41,7 +41,7 @@ class Layout:
 
     def _places(self, term: Term) -> list[int]:
         places = self.signals[term.term]
-        if term.term in JOINT_TERMS:
+        if term.term in BY_JOINT_TERMS:
             places = [places[self.encoders[term.term].index(name)] for name in term.joints or self.description.joints]
         if isinstance(term.scale, list) and len(term.scale) != len(places):
             raise SimrealError(f"The term {term.term} has {len(places)} numbers, and its scale has {len(term.scale)}.")

@@ -11,6 +11,8 @@ from simreal.spec.patterns import by_name
 
 BASE_VELOCITY = "base_velocity"
 JOINT_TERMS = ("joint_pos", "joint_vel")
+BY_JOINT_TERMS = (*JOINT_TERMS, "clip_joint_pos", "clip_joint_vel")
+CLIP_TERMS = ("clip_joint_pos", "clip_joint_vel", "clip_orientation", "clip_position")
 CLOCK_TERMS = ("clock", "sin_phase", "cos_phase")  # the first is the other two, in that order
 PER_JOINT = ("default_pose", "kp", "kd", "action_scale", "action_offset")
 MAX_TERMS = 256
@@ -69,6 +71,8 @@ class Description(Settings):
     """The ranges that it was trained in."""
     velocity_at: Literal["imu", "center_of_mass"] | tuple[float, float, float] = "imu"
     """The point of the base whose velocity `base_velocity` is."""
+    anchor: str | None = None
+    """The body of `clip_orientation` and `clip_position`. By default, the base."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -86,7 +90,7 @@ class Description(Settings):
                 raise SimrealError(
                     "it sees a gait's phase, at a rate that is not known. Add description.clock.hz=RATE."
                 )
-            if (term.joints or term.absolute) and term.term not in JOINT_TERMS:
+            if (term.joints or term.absolute) and term.term not in BY_JOINT_TERMS:
                 raise SimrealError(f"`joints` and `absolute` are for joint_pos and joint_vel, and not for {term.term}.")
         return self
 

@@ -143,7 +143,3 @@ class _Agent(Section):
 def action_clip(agent: Path | None) -> Found:
     """From rsl_rl's `agent.yaml`."""
     return {"action_clip": agent and section(_Agent, read_tagged_yaml(agent, has_objects=True), agent).clip_actions}
-
-
-def tracker_refused(sign: str) -> SimrealError:
-    return SimrealError(f"This policy is a motion tracker: it has {sign}. `simreal import` does not take trackers.")

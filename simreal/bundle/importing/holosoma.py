@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from simreal._util.errors import SimrealError, unknown
 from simreal.bundle.importing.description import BASE_VELOCITY, Found, Span
-from simreal.bundle.importing.files import Section, section, tracker_refused
+from simreal.bundle.importing.files import Section, section
 
 _FUNCTIONS = {  # in the alphabet's order, as it lays them out
     "actions": ["last_action"],
@@ -116,7 +116,7 @@ def _period(experiment: _Experiment) -> float | None:
 def _terms_of(path: Path, term: _Term) -> list[Found]:
     module, _, function = term.func.rpartition(":")
     if module.endswith(".wbt"):
-        raise tracker_refused(f"the term {term.func}")
+        raise SimrealError(f"{path} is a motion tracker of holosoma's. Only those of mjlab and Unitree are imported.")
     if function not in _FUNCTIONS:
         raise unknown(f"observation term in {path}:", function, _FUNCTIONS)
     names = _FUNCTIONS[function]

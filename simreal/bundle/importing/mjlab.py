@@ -18,6 +18,7 @@ from simreal.bundle.importing.files import (
     section,
 )
 from simreal.bundle.importing.terms import FUNCTIONS, term_of
+from simreal.bundle.importing.trackers import motion_terms
 
 _DT = 0.02  # of all tasks that it ships
 # mjlab stores the labels of its terms, and not their functions. These are the labels in its own tasks.
@@ -35,6 +36,7 @@ class _Mjlab(Section):
     default_joint_pos: list[float]
     action_scale: list[float]
     observation_names: list[str]
+    anchor_body_name: tuple[str] | None = None
     observation_terms_scale: list[float | list[float]] | None = None
     observation_terms_clip: list[Span] | None = None
     observation_terms_history_length: list[int] | None = None
@@ -79,6 +81,9 @@ def read_mjlab(path: Path, metadata: dict[str, str], robot: list[str], order: li
     for label, scale, clip, history in zip(labels, *details, strict=True):
         if label not in _LABELS:
             raise unknown(f"observation term in {path}:", label, _LABELS)
+        if _LABELS[label] == "generated_commands" and stored.anchor_body_name:
+            observation += motion_terms(scale, clip, history, joints if joints != driven else None)
+            continue
         has_own_joints = FUNCTIONS[_LABELS[label]] in JOINT_TERMS and joints != driven
         observation.append(term_of(_LABELS[label], scale, clip, history, joints if has_own_joints else None))
     return {
@@ -90,6 +95,7 @@ def read_mjlab(path: Path, metadata: dict[str, str], robot: list[str], order: li
         "observation": observation,
         **action_clip(beside(path, "agent.yaml")),
         **_rate_and_commands(beside(path, "env.yaml")),
+        **({"anchor": stored.anchor_body_name[0], "commands": {}} if stored.anchor_body_name else {}),
     }
 
 

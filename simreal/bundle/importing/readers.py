@@ -12,7 +12,7 @@ from simreal._util import presets
 from simreal._util.errors import SimrealError, listed
 from simreal._util.settings import Choice, merge, parse, read_yaml, split_choice
 from simreal.bundle.importing.description import PER_JOINT, Description, Found
-from simreal.bundle.importing.files import beside, tracker_refused
+from simreal.bundle.importing.files import beside
 from simreal.bundle.importing.holosoma import read_holosoma
 from simreal.bundle.importing.isaac_lab import read_isaac_lab
 from simreal.bundle.importing.mjlab import read_mjlab
@@ -92,8 +92,6 @@ def _from_toolkit(source: Source, robot: Robot, order: list[str] | None) -> Foun
     if deploy := beside(path, "deploy.yaml"):
         log.info("Reading Unitree's %s", deploy)
         return read_deploy(deploy, robot.servos, order)
-    if "anchor_body_name" in metadata:
-        raise tracker_refused("anchor_body_name in its metadata")
     if "observation_names" in metadata:
         log.info("Reading mjlab's metadata in %s", path)
         return read_mjlab(path, metadata, robot.servos, order)

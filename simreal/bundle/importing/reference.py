@@ -9,8 +9,9 @@ from collections.abc import Mapping
 import mujoco
 import numpy as np
 
-from simreal.bundle.importing.description import JOINT_TERMS, Description, Term
+from simreal.bundle.importing.description import BY_JOINT_TERMS, Description, Term
 from simreal.bundle.importing.source import Source, State
+from simreal.bundle.importing.trackers import ClipReader
 
 Readings = Mapping[str, np.ndarray]
 _OPEN = (-np.inf, np.inf)
@@ -19,11 +20,15 @@ _OPEN = (-np.inf, np.inf)
 class Reference:
     """It serves one episode."""
 
-    def __init__(self, description: Description, source: Source, elements: dict[str, list[str]]) -> None:
+    def __init__(
+        self, description: Description, source: Source, elements: dict[str, list[str]], clip: ClipReader | None = None
+    ) -> None:
         """`elements` names the numbers of each reading."""
         self.description = description
         self.source = source
-        self.elements = elements
+        self.clip = clip
+        joints = clip.reference.skeleton.joints if clip else []
+        self.elements = elements | {"clip_joint_pos": joints, "clip_joint_vel": joints}
         self.pose = description.by_joint("default_pose")
         self.offset, self.scale = np.array([description.in_order(key) for key in ("action_offset", "action_scale")])
         self.limits = np.transpose([description.target_limits.get(name, _OPEN) for name in description.joints])
@@ -46,6 +51,7 @@ class Reference:
     def _observe(self, readings: Readings) -> np.ndarray:
         description = self.description
         known = {**readings, **self._read_clock(readings), "last_action": self.last_action}
+        known |= self.clip.read(readings) if self.clip else {}
         for term, history in zip(description.observation, self.histories, strict=True):
             values, clip = self._value(term, known), term.clip or _OPEN
             if description.clip_after_scale:
@@ -66,7 +72,7 @@ class Reference:
             rotation = np.empty(9)
             mujoco.mju_quat2Mat(rotation, known["orientation"].astype(float))
             return -rotation[6:]
-        if term.term in JOINT_TERMS:
+        if term.term in BY_JOINT_TERMS:
             joints = term.joints or self.description.joints
             measured = dict(zip(self.elements[term.term], known[term.term].tolist(), strict=True))
             is_relative = term.term == "joint_pos" and not term.absolute

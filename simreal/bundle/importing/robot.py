@@ -10,7 +10,8 @@ import numpy as np
 from simreal._util.errors import SimrealError
 from simreal.bundle.importing.description import BASE_VELOCITY, Description
 from simreal.sim.actuators import DC_KD, DC_KP, describe_outputs, motor_strength
-from simreal.sim.model import floating_base, load_spec, names, one_axis_joints
+from simreal.sim.model import floating_base, load_spec, names, one_axis_joints, robot_root
+from simreal.spec.interface import ANCHOR_POSITION
 
 FARTHEST_ACTION = 100  # The toolkits let a target pass its joint's range, which is how a soft servo gives full torque.
 
@@ -43,6 +44,10 @@ class Robot:
         self._set_home(spec, description.by_joint("default_pose"))
         if description.sees(BASE_VELOCITY):
             self._add_velocimeter(spec, description)
+        if description.sees("clip_position") and not spec.sensor(ANCHOR_POSITION):
+            anchor = description.anchor or names(self.model, "body")[robot_root(self.model)]
+            kind = mujoco.mjtSensor.mjSENS_FRAMEPOS
+            spec.add_sensor(name=ANCHOR_POSITION, type=kind, objtype=mujoco.mjtObj.mjOBJ_XBODY, objname=anchor)
         return spec
 
     def _set_servos(self, spec: mujoco.MjSpec, description: Description) -> None:

@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 
 from simreal._util.errors import SimrealError, listed, one_line
-from simreal.bundle.importing.files import tracker_refused
 from simreal.bundle.importing.network import Network, require_operators
+from simreal.bundle.importing.trackers import TIME_STEP, split_off_clip
 
 MAX_BYTES = 100_000_000
 State = list[np.ndarray]
@@ -23,6 +23,8 @@ class Source(ABC):
     """The names by which its toolkit can be told."""
     width: int
     action_size: int
+    clip: dict[str, np.ndarray] | None = None
+    """The arrays of a clip that its graph holds."""
 
     @abstractmethod
     def run(self, observation: np.ndarray, state: State | None) -> tuple[np.ndarray, State]:
@@ -43,6 +45,9 @@ class OnnxSource(Source):
         self.path = path
         self.model = _load(path)
         self.metadata = {each.key: each.value for each in self.model.metadata_props}
+        if any(port.name == TIME_STEP for port in self.model.graph.input):
+            require_operators(self.model, path)
+            self.model, self.clip = split_off_clip(self.model)
         self.shapes, self.states, self.action = pair_ports(self.model, path)
         self.observation = next(name for name in self.shapes if name not in self.states)
         self.ports = [self.observation, self.action]
@@ -106,8 +111,6 @@ def pair_ports(model: onnx.ModelProto, path: Path) -> tuple[dict[str, list[int]]
     weights = {each.name for each in model.graph.initializer}
     inputs = {port.name: shape(port) for port in model.graph.input if port.name not in weights}
     outputs = {port.name: shape(port) for port in model.graph.output}
-    if "time_step" in inputs:
-        raise tracker_refused("the input time_step")
     action = next((name for name in outputs if "action" in name.lower()), next(iter(outputs)))
     del outputs[action]
     states = {}

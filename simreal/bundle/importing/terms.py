@@ -16,6 +16,8 @@ FUNCTIONS = {
     "joint_vel_rel": "joint_vel",
     "last_action": "last_action",
     "gait_phase": "clock",
+    "motion_anchor_ori_b": "clip_orientation",
+    "motion_anchor_pos_b": "clip_position",
 }
 
 

@@ -9,8 +9,9 @@ from pydantic import NonNegativeInt, PositiveFloat
 
 from simreal._util.errors import SimrealError, listed, unknown
 from simreal.bundle.importing.description import JOINT_TERMS, Found, Span
-from simreal.bundle.importing.files import Command, Section, command_ranges, read_tagged_yaml, section, tracker_refused
+from simreal.bundle.importing.files import Command, Section, command_ranges, read_tagged_yaml, section
 from simreal.bundle.importing.terms import FUNCTIONS, finite, term_of
+from simreal.bundle.importing.trackers import motion_terms
 
 _LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
 _ARM = ("shoulder_pitch", "shoulder_roll", "shoulder_yaw", "elbow", "wrist_roll", "wrist_pitch", "wrist_yaw")
@@ -20,7 +21,12 @@ _G1 = [
     *(f"{side}_{part}_joint" for side in ("left", "right") for part in _ARM),
 ]
 _QUADRUPED = [f"{leg}_{part}_joint" for leg in ("FR", "FL", "RR", "RL") for part in ("hip", "thigh", "calf")]
-_TERMS = FUNCTIONS | dict.fromkeys(("velocity_commands", "keyboard_velocity_commands"), "command")
+_TERMS = (
+    FUNCTIONS
+    | dict.fromkeys(("velocity_commands", "keyboard_velocity_commands"), "command")
+    | {"motion_command": "clip"}
+)
+_ANCHOR = "torso_link"  # of its trackers
 _ACTION = "JointPositionAction"
 _FLAGS = ("scale_first", "use_gym_history")
 _STANDING_BELOW = 0.1
@@ -143,11 +149,14 @@ def _observation(path: Path, entries: dict[str, Any], joints: list[str], driven:
     found: Found = {"observation": [], "clip_after_scale": flags.scale_first}
     found["history_layout"] = "by_frame" if flags.use_gym_history else "by_term"
     for name, entry in named.items():
-        if name.startswith("motion_"):
-            raise tracker_refused(f"the term {name}")
         if name not in _TERMS:
             raise unknown(f"observation term in {path}:", name, _TERMS)
         term = section(_Term, entry, path, f"observations.{name}")
+        if name == "motion_command":
+            own_joints = None if joints == driven else joints
+            found["observation"] += motion_terms(term.scale, term.clip, term.history_length, own_joints)
+            found["anchor"] = _ANCHOR
+            continue
         params = term.params or _Params()
         seen = _select(joints, params.asset_cfg.joint_ids, f"{path}: {name}") if _TERMS[name] in JOINT_TERMS else None
         function = name if name in FUNCTIONS else "generated_commands"

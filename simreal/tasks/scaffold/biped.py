@@ -22,7 +22,7 @@ _HIP_POSE_WEIGHTS = np.array([1, 0.1, 3])  # by its axis: roll, pitch, yaw
 
 def _leg_parts(anatomy: Anatomy, legs: list[Leg]) -> dict[int, int]:
     """For each joint of a leg: 0 at the hip, 1 at the knee, 2 at the ankle."""
-    parts = {}
+    parts: dict[int, int] = {}
     for leg in legs:
         points = np.vstack([anatomy.data.xanchor[leg.joints], leg.bottom(anatomy)])
         along = np.cumsum([0, *np.linalg.norm(np.diff(points, axis=0), axis=1)])

@@ -1,4 +1,4 @@
-"""The templates `walk` and `track`: a floating base, feet, servos and an IMU, with the gait scaled to the robot's size."""
+"""The templates `walk` and `track`: a floating base, feet, servos and an IMU, all scaled to the robot's size."""
 
 import math
 

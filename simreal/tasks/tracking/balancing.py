@@ -1,4 +1,4 @@
-"""Making a biped's clip one that the robot can balance in. A capture is of a person, with other feet and other masses."""
+"""Making a clip one that a biped can balance in. A capture is of a person, with other feet and other masses."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, label, maximum_filter1d, minimum_filter1d
@@ -17,7 +17,7 @@ _FLAT_ENOUGH = 0.45  # rad: a standing foot that is tilted by more is meant to b
 _PRESSURE_RADIUS = 0.025  # how far from the middle of the soles the centre of pressure may be
 _BLEND_SECONDS = 0.05
 _DEEPEST_CROUCH = 0.1
-_LEAST_GAP = 0.5  # of the feet's distance at home
+_LEAST_GAP, _PASSING_GAP = 0.5, 0.7  # of the feet's distance at home: as they stand, and as one swings past
 _SWING_FLATTENING = 0.5  # toes that point down would catch on the ground
 
 
@@ -83,7 +83,13 @@ def _widening(skeleton: Skeleton, clip: Clip, feet: np.ndarray, stands: np.ndarr
             shifts[during, foot] = side * (needed[during, None] * across[during]).mean(0)
         if len(down := np.flatnonzero(stances)):
             shifts[:, foot] = np.transpose([np.interp(range(clip.frames), down, each) for each in shifts[down, foot].T])
-    return shifts
+
+    gap += ((shifts[:, 0] - shifts[:, 1]) * across).sum(1) / abs(at_home)
+    apart = np.linalg.norm(feet[:, 0, :2] - feet[:, 1, :2], axis=1) / abs(at_home)
+    around = abs(at_home) * (_PASSING_GAP - gap).clip(min=0) * (gap > -_LEAST_GAP) * (apart < 1.5)
+    in_the_air = minimum_filter1d(~stands, 2 * round(1.5 * _BLEND_SECONDS * clip.hz) + 1, axis=0)
+    around = gaussian_filter1d(around[:, None] * in_the_air * [1, -1], _BLEND_SECONDS * clip.hz, axis=0, mode="nearest")
+    return shifts + around[..., None] * across[:, None]
 
 
 def _crouch(skeleton: Skeleton, clip: Clip, feet: np.ndarray) -> np.ndarray:

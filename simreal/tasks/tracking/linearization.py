@@ -26,11 +26,13 @@ def linearize(skeleton: Skeleton, clip: Clip, stands: np.ndarray) -> BalanceTabl
         by_turning = np.cross(np.eye(3), levers[:, None])  # [feet, axis of the turn, displacement]
         mujoco.mj_jacSubtreeCom(skeleton.model, skeleton.data, of_centre, skeleton.root)
         by_joints = [(skeleton.jacobian(foot)[:3] - of_centre[:, skeleton.dofs])[:, legs].T for foot in skeleton.feet]
-        to_feet.append(np.hstack(np.concatenate([by_joints @ to_world / height, by_turning], 1)))
+        to_feet.append(np.concatenate(np.concatenate([by_joints @ to_world / height, by_turning], 1), 1))
 
         inverse = to_world.T @ skeleton.leg_inverse()[legs].T.reshape(2, 2, 3, -1)
         moving, turning = height * inverse[:, 0], inverse[:, 1]
-        from_twists.append(np.vstack(np.concatenate([moving, turning + by_turning @ moving], 1)))  # about the centre
+        from_twists.append(
+            np.concatenate(np.concatenate([moving, turning + by_turning @ moving], 1))
+        )  # about the centre
         pushes = -PRESSURE_SHIFT * weight * (_DIRECTIONS @ to_world.T)[:, :2]
         from_pressure.append(([support.torques(push) for push in pushes] - support.torques())[:, legs] / kp)
 

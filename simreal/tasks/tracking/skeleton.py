@@ -51,14 +51,14 @@ class Skeleton:
         self.feet_at_home = data.geom_xpos[self.feet] + [0, 0, self.height]
         self.foot_rotations_at_home = self.foot_rotations()
         moves_foot = np.array([self.jacobian(foot).any(0) for foot in self.feet])
-        self.is_leg = moves_foot.any(0)
+        self.is_leg = moves_foot.sum(0) > 0
         self._hip_joints = self.joint_ids[(moves_foot & (moves_foot.sum(0) == 1)).argmax(1)]
         self.can_level = moves_foot.sum(1) >= FEWEST_JOINTS_TO_LEVEL_A_FOOT
         self.fall_seconds = math.sqrt(self.height / GRAVITY)
         """Robots of different sizes move alike in equal multiples of this."""
 
     def _find_soles(self) -> None:
-        """The lowest corners and ends of all that collides on a foot's body. Sets the `height` of the base above them."""
+        """The lowest corners and ends of all that collides on a foot's body; and the base's `height` above them."""
         model, data = self.model, self.data
         soles = []
         for number, foot in enumerate(self.feet):

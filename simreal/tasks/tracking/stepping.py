@@ -70,7 +70,8 @@ def step_through(skeleton: Skeleton, stances: list[Stance], hz: float) -> Clip:
     bases, yaws = map(np.array, zip(*(stance.base(skeleton) for stance, _ in moments), strict=True))
     off_centre = [each.places[(lift == 0) | lift.all()].mean(0) - each.places.mean(0) for each, lift in moments]
     swaying = pendulum_response(skeleton, bases[:, :2] + off_centre, hz)
-    bases[:, :2] = swaying - np.linspace(*(swaying - bases[:, :2])[[0, -1]], len(bases))
+    first, last = (swaying - bases[:, :2])[[0, -1]]
+    bases[:, :2] = swaying - np.linspace(first, last, len(bases))
 
     angles = []
     for (stance, lift), base, yaw in zip(moments, bases, yaws, strict=True):
@@ -81,7 +82,7 @@ def step_through(skeleton: Skeleton, stances: list[Stance], hz: float) -> Clip:
 
 
 def come_to_a_stand(skeleton: Skeleton, clip: Clip) -> Clip:
-    """What follows a clip's last frame: it slows down, puts its feet down, straightens up, and steps to its home pose."""
+    """What follows a clip's last frame: it slows, puts its feet down, straightens up, and steps to its home pose."""
     settling, planted = _settle(skeleton, clip.part(slice(-2, None)))
     home = Stance.at_home(skeleton, *planted.base(skeleton))
     is_off = np.linalg.norm(planted.places - home.places, axis=1) > _NEAR * skeleton.height

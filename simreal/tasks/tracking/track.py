@@ -63,8 +63,9 @@ class TrackConfig(TaskConfig):
 
     @property
     def reference(self) -> Reference:
-        same = {key: getattr(self, key) for key in Recipe.__dataclass_fields__}
-        return reference_of(Recipe(**same | {"welded": tuple(self.welded), "feet": tuple(self.feet.items())}))
+        settings: dict[str, Any] = {key: getattr(self, key) for key in Recipe.__dataclass_fields__}
+        settings.update(welded=tuple(self.welded), feet=tuple(self.feet.items()))
+        return reference_of(Recipe(**settings))
 
     def seconds_to_judge(self) -> float:
         return round(self.reference.clip.seconds + FINAL_STAND_SECONDS, 6)

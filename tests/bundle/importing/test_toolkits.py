@@ -277,7 +277,6 @@ def test_a_description_with_whole_frames_newest_first():
         ({"observations": {"base_ang_vel": {}}}, "width of 45, and its terms add up to 3: gyro 3"),
         ({"observations": {"base_ang_vel": {"scale": [1, 1]}}}, "gyro has 3 numbers, and its scale has 2"),
         ({"observations": {"foot_force": {}}}, "Unknown observation term .* 'foot_force'"),
-        ({"observations": {"motion_command": {}}}, "motion tracker"),
         ({"observations": {"gait_phase": {}}}, "description.clock.hz"),
         ({"actions": {"JointVelocityAction": {}}}, "JointVelocityAction"),
     ],
@@ -291,7 +290,6 @@ def test_what_is_wrong_in_a_deploy_yaml_is_named(changes, message):
     ("metadata", "message"),
     [
         ({}, "Nothing says what .* observes"),
-        (mjlab_metadata(anchor_body_name="torso_link"), "motion tracker"),
         (mjlab_metadata(observation_names="joint_pos,height_scan"), "'height_scan'"),
         (mjlab_metadata(joint_names=",".join(BUS).replace("FR", "LF")), "Unknown joint .* 'LF_hip_joint'"),
         ({"dof_names": json.dumps(BUS), "kp": "[1]", "kd": "[1]"}, "default_pose is missing"),
