@@ -36,7 +36,7 @@ task:
   command_change_seconds: 5
   sway_seconds: 0.06
   shove_speed: 1.4
-  shove_fall_rate: 0.2
+  shove_fall_rate: 0.25
   reward:
     velocity: 14.0
     yaw_rate: 7.0
@@ -54,8 +54,8 @@ task:
     fidget: -0.1
     landing: -0.3
     crowding: -8.0
-    limits: -5.0
-    foot_tilt: -2.0
+    limits: -10.0
+    foot_tilt: -4.0
   ramp_seconds: 60
   ramped: [slip, torque, action_change, power, fidget, landing]
 randomization: g1
@@ -66,6 +66,6 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 4_000_000
+    steps: 6_000_000
     worlds: 256
-    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.82, lr: 4.5e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.16, advantage_clip: 2, entropy_weight: 0.002, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}
+    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.82, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 2, entropy_weight: 0.002, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

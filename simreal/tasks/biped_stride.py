@@ -11,11 +11,12 @@ from simreal.tasks.stride import Legs, Moment, Stride
 # These have no units, and come from a random search on the G1.
 _STEP_GAIN = 0.85  # of the step that would cancel a velocity error at once
 _LONGEST_STEP = 0.4  # of the height
+_NARROWING = 0.45  # of the feet's distance at home: by more, and the legs would meet
 _SWING_HASTE = 2.0  # a foot aims at its landing place from half way through its swing
 _STANCE_YIELD = 0.65  # how far a standing leg's targets go along with the body above it
 _RIGHTING_DAMPING = 0.4  # of the capture time
 _TRUNK_MOMENTUM = 0.17  # of the height: what the trunk's turning adds to the pendulum's velocity
-_WALKING_ANKLE_GAIN, _STANDING_ANKLE_GAIN = 0.7, 3.0
+_WALKING_ANKLE_GAIN, _STANDING_ANKLE_GAIN = 0.7, 2.7
 _SOLE = 0.1  # of the height: how far the centre of pressure may move
 _HANDOVER, _BORNE_SHARE = 4, 0.85
 
@@ -73,7 +74,10 @@ class BipedStride(Stride):
         steady = wanted * step_seconds / 2 * (growth + 1) / (growth - 1)
         offset = wanted * step_seconds / (growth - 1) - self.at_home * torch.tensor([0, 2 / (growth + 1)])
         reach = _LONGEST_STEP * self.legs.height
-        return (steady + _STEP_GAIN * (at_touchdown - steady) - offset - self.at_home).clamp(-reach, reach)
+        landing = (steady + _STEP_GAIN * (at_touchdown - steady) - offset - self.at_home).clamp(-reach, reach)
+        outwards = self.at_home[:, 1:].sign()
+        innermost = outwards * travel.flip(1)[..., 1:] - 2 * _NARROWING * self.at_home[:, 1:].abs()
+        return torch.cat([landing[..., :1], outwards * (outwards * landing[..., 1:]).maximum(innermost)], 2)
 
     def _pressure_shift(self, moment: Moment, velocity: Tensor, travel: Tensor) -> Tensor:
         """The ankles brake a walk that is too fast, and at rest they keep the capture point between the feet."""

@@ -181,7 +181,8 @@ def biped(sole='<box size="0.11 0.05 0.016"/>'):
         parts.append(link(f"{side}5", 0.15, sole, "0.015 0 -0.025", [4e-5, 1.5e-4, 1.8e-4]))
         parts.append(joint(f"j{side}arm", "trunk", f"{side}arm", f"0 {0.1 * y} 0.14", "0 1 0"))
         places = [f"0 {0.05 * y} 0", "0 0 -0.025", "0 0 0", "0 0 -0.11", "0 0 -0.11", "0 0 0"]
-        for at, (place, axis) in enumerate(zip(places, ["0 0 1", "1 0 0", "0 1 0", "0 1 0", "0 1 0", "1 0 0"], strict=True)):
+        axes = ["0 0 1", "1 0 0", "0 1 0", "0 1 0", "0 1 0", "1 0 0"]
+        for at, (place, axis) in enumerate(zip(places, axes, strict=True)):
             parent = f"{side}{at - 1}" if at else "trunk"
             parts.append(
                 joint(f"j{side}{at}", parent, f"{side}{at}", place, axis, (0, 2.3) if at == 3 else (-1.3, 1.3))

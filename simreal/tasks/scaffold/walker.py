@@ -19,7 +19,7 @@ from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
 _TUNED_LENGTH, _TUNED_LOAD = 0.446, 13.9
 _TUNED_JOINT_SPEED = 15.7  # rad/s: the slowest joints that its gait suits
 _SETTLING_SECONDS = 1.5
-_NEGLIGIBLE_DEAD_BAND = 0.01  # rad: half of the offsets that training gives the encoders
+_NEGLIGIBLE_DEAD_BAND = 0.01  # rad: no more than the offsets that training gives the encoders
 
 
 def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str, float], notes: list[str]) -> Draft:

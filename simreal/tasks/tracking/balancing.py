@@ -17,7 +17,8 @@ _FLAT_ENOUGH = 0.45  # rad: a standing foot that is tilted by more is meant to b
 _PRESSURE_RADIUS = 0.025  # how far from the middle of the soles the centre of pressure may be
 _BLEND_SECONDS = 0.05
 _DEEPEST_CROUCH = 0.1
-_LEAST_GAP, _PASSING_GAP = 0.5, 0.7  # of the feet's distance at home: as they stand, and as one swings past
+_LEAST_GAP, _PASSING_GAP = 0.7, 0.75  # of the feet's distance at home: as they stand, and as one swings past
+_CROSSED = -0.5  # of that distance: feet that are further across each other are meant to be
 _SWING_FLATTENING = 0.5  # toes that point down would catch on the ground
 
 
@@ -72,9 +73,7 @@ def _widening(skeleton: Skeleton, clip: Clip, feet: np.ndarray, stands: np.ndarr
     at_home = skeleton.feet_at_home[0, 1] - skeleton.feet_at_home[1, 1]
     across = np.sign(at_home) * about_z(yaw_of(clip.rotation)).apply([0, 1, 0])[:, :2]
     gap = ((feet[:, 0, :2] - feet[:, 1, :2]) * across).sum(1) / abs(at_home)
-    needed = (
-        abs(at_home) * (_LEAST_GAP - gap.clip(min=0)).clip(min=0) / 2 * (gap > -_LEAST_GAP)
-    )  # further across is meant
+    needed = abs(at_home) * (_LEAST_GAP - gap.clip(min=0)).clip(min=0) / 2 * (gap > _CROSSED)
     shifts = np.zeros((clip.frames, 2, 2))
     for foot, side in enumerate((1, -1)):
         stances, count = label(stands[:, foot])
@@ -86,7 +85,7 @@ def _widening(skeleton: Skeleton, clip: Clip, feet: np.ndarray, stands: np.ndarr
 
     gap += ((shifts[:, 0] - shifts[:, 1]) * across).sum(1) / abs(at_home)
     apart = np.linalg.norm(feet[:, 0, :2] - feet[:, 1, :2], axis=1) / abs(at_home)
-    around = abs(at_home) * (_PASSING_GAP - gap).clip(min=0) * (gap > -_LEAST_GAP) * (apart < 1.5)
+    around = abs(at_home) * (_PASSING_GAP - gap).clip(min=0) * (gap > _CROSSED) * (apart < 1.5)
     in_the_air = minimum_filter1d(~stands, 2 * round(1.5 * _BLEND_SECONDS * clip.hz) + 1, axis=0)
     around = gaussian_filter1d(around[:, None] * in_the_air * [1, -1], _BLEND_SECONDS * clip.hz, axis=0, mode="nearest")
     return shifts + around[..., None] * across[:, None]

@@ -25,6 +25,7 @@ MAX_SECONDS = 300
 _STAND_BEFORE, _STAND_AFTER = 0.3, 0.5  # s
 _OFF_THE_GROUND = 0.2  # of the robot's height: with its feet usually further off, a clip is not of this robot
 _HOVER = 0.06  # of the height: feet that are nearer are meant to touch
+_OFF_THE_STOPS = 0.06  # rad: for joints that no policy keeps from them
 _PREVIEW_SECONDS = (0.0, 0.1, 0.24)
 _PERIODS = np.array([0.6, 1.3, 2.9, 6.1, 13.0])  # s: of clocks, which tell apart moments that look alike
 
@@ -77,7 +78,9 @@ class Reference:
         self.gravity = self.clip.rotation.inv().apply([0, 0, -1])
         self.stands = find_contacts(skeleton, self.clip)
         self.is_balanced = recipe.feedforward and len(skeleton.feet) == 2
-        self.plan = balanced(skeleton, self.clip, self.stands) if self.is_balanced else self.clip
+        margin = np.minimum(_OFF_THE_STOPS, (skeleton.high - skeleton.low) / 10) * ~skeleton.is_leg * recipe.feedforward
+        plan = self.clip._replace(angles=self.clip.angles.clip(skeleton.low + margin, skeleton.high - margin))
+        self.plan = balanced(skeleton, plan, self.stands) if self.is_balanced else plan
         """What the controller aims for. It is judged by `clip`."""
         self.velocity, self.spin, self.joint_vel = self.plan.velocities()
         measured = [(skeleton.foot_positions(), skeleton.centre_of_mass()) for _ in skeleton.through(self.plan)]
