@@ -96,7 +96,7 @@ def _find_start(lines: list[str], delimiter: str, unnamed_from: float) -> tuple[
         # A row with a fault in it is data all the same, so that the fault is reported.
         with_unit = sum(bool(_WITH_UNIT.fullmatch(cell)) for cell in filled)
         is_data = _NUMBER.fullmatch(cells[0]) or 2 * (numeric + with_unit) >= len(filled) > 0
-        if len(names) < unnamed_from <= numeric and not line.startswith("#"):
+        if len(names) < unnamed_from <= numeric and not _is_comment(_cells(line, delimiter), numeric):
             width = max(place for place, cell in enumerate(cells) if cell) + 1
             return [f"column {number + 1}" for number in range(width)], index
         if len(cells) >= len(names) > 1 and is_data and not _is_comment(_cells(line, delimiter), len(names)):

@@ -86,6 +86,9 @@ def check_refusals(results):
         assert CAUSES[fault] in result["message"]
         assert "No torque was switched on" in result["message"]
         assert result["commands"] == 0, fault
+    for fault, cause in {"machine": "a locked waist", "linkage": "mode_pr"}.items():
+        assert cause in results[f"g1 {fault}"]["message"]
+        assert results[f"g1 {fault}"]["commands"] == 0
 
 
 def check_faults(results):

@@ -1,4 +1,4 @@
-"""What can go wrong on a Go2 alone: python unitree_drills.py FOLDER, in a network namespace. Prints the outcomes."""
+"""What can go wrong on a Unitree alone: python unitree_drills.py FOLDER, in a network namespace. Prints the outcomes."""
 
 import json
 import os
@@ -90,6 +90,8 @@ def main(folder):
         results["simulator"] = deploy(device, seconds=1)
         results["simulator chord"] = deploy(device, during="chord")
         results["simulator as robot"] = deploy(device, simulator=False, check_mode=False)
+    with emulated(folder / "g1", "robot=g1", PATIENT) as device:
+        results |= {f"g1 {fault}": deploy(device, before=fault) for fault in ("machine", "linkage")}
     print(json.dumps(results))
 
 

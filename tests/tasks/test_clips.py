@@ -58,6 +58,20 @@ def test_a_csv_as_a_spreadsheet_saves_it(resave):
     assert read_clip(path, 50, g1()).poses() == pytest.approx(clip.poses(), abs=1e-5)
 
 
+def test_named_columns_may_come_in_any_order_and_among_others():
+    clip = exercise(SOME)
+    rows = [line.split(",") for line in as_csv(clip, g1().joints).splitlines()]
+    Path("clip.csv").write_text("\n".join(",".join([*row[::-1], "note"]) for row in rows))
+    assert read_clip(Path("clip.csv"), None, g1()).poses() == pytest.approx(clip.poses(), abs=1e-3)
+
+
+def test_a_first_row_with_a_spreadsheet_s_error_is_no_title():
+    path = write_csv(unitree_rows(exercise(SOME)))
+    path.write_text("#REF!," + path.read_text().partition(",")[2])
+    with pytest.raises(SimrealError, match="line 1: column 1 is '#REF!'"):
+        read_clip(path, 50, g1())
+
+
 def with_value(frame, column, value):
     rows = unitree_rows(exercise(SOME))
     rows[frame, column] = value

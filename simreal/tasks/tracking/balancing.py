@@ -17,6 +17,7 @@ _FLAT_ENOUGH = 0.45  # rad: a standing foot that is tilted by more is meant to b
 _PRESSURE_RADIUS = 0.025  # how far from the middle of the soles the centre of pressure may be
 _BLEND_SECONDS = 0.05
 _DEEPEST_CROUCH = 0.1
+_STRAIGHTEST = 0.975  # of a leg's length with all its joints at zero
 _LEAST_GAP, _PASSING_GAP = 0.7, 0.75  # of the feet's distance at home: as they stand, and as one swings past
 _CROSSED = -0.5  # of that distance: feet that are further across each other are meant to be
 _SWING_FLATTENING = 0.5  # toes that point down would catch on the ground
@@ -93,11 +94,14 @@ def _widening(skeleton: Skeleton, clip: Clip, feet: np.ndarray, stands: np.ndarr
 
 def _crouch(skeleton: Skeleton, clip: Clip, feet: np.ndarray) -> np.ndarray:
     """[frames]: how far to lower the hips. A straight leg could not correct a step."""
-    skeleton.pose(np.zeros(3), Rotation.identity(), skeleton.home)
-    hips = skeleton.hips()
-    at_home = np.linalg.norm(hips - skeleton.foot_positions(), axis=1)
+
+    def leg_lengths(angles: np.ndarray) -> np.ndarray:
+        skeleton.pose(np.zeros(3), Rotation.identity(), angles)
+        return np.linalg.norm(skeleton.hips() - skeleton.foot_positions(), axis=1)
+
+    longest = np.maximum(leg_lengths(skeleton.home), _STRAIGHTEST * leg_lengths(0 * skeleton.home))
     legs = np.array([skeleton.hips() for _ in skeleton.through(clip)]) - feet
-    highest = np.sqrt((np.square(at_home) - np.square(legs[..., :2]).sum(2)).clip(min=0))
+    highest = np.sqrt((np.square(longest) - np.square(legs[..., :2]).sum(2)).clip(min=0))
     excess = (legs[..., 2] - highest).max(1).clip(0, _DEEPEST_CROUCH * skeleton.height)
     blend = 2 * _BLEND_SECONDS * clip.hz
     return gaussian_filter1d(maximum_filter1d(excess, 2 * round(blend) + 1), blend, mode="nearest")

@@ -19,6 +19,7 @@ from simreal.tasks.tracking.skeleton import Skeleton
 MAX_BYTES = 500_000_000  # of an npz, unpacked
 SLOWEST_HZ, FASTEST_HZ = 5, 1000
 _BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
+_W_LAST = [0, 1, 2, 4, 5, 6, 3]  # from MuJoCo's order to that
 _PAST_LIMITS = 0.05  # rad: a simulator's stops are soft
 _MISPLACED = 0.08  # of the robot's height: revisions of one robot differ by less
 _COMPARED_FRAMES = 20
@@ -55,23 +56,28 @@ def as_csv(clip: Clip, joints: list[str]) -> str:
 
 def _read_csv(path: Path, joints: list[str]) -> _Stored:
     table = read_table(path, unnamed_from=len(_BASE) + 1)
-    columns = {name.casefold(): table.numbers(name) for name in table.names}
-    times = columns.pop("time", None)
-    hz = None
-    if times is not None and len(times) > 1:
-        step = (times[-1] - times[0]) / (len(times) - 1)
-        if not (is_steady := np.abs(np.diff(times) - step) < 0.25 * step).all():
-            frame = int(np.abs(np.diff(times) - np.nanmedian(np.diff(times))).argmax()) + 1
-            raise SimrealError(f"{path}: the time of frame {frame} is out of step. A clip needs a steady rate.")
-        hz = is_steady.all() / step
-    names, rows = list(columns), np.column_stack(list(columns.values()))
-    base = rows[:, : len(_BASE)]
-    if len(names) > len(_BASE) and names[3].endswith("w"):
-        base = base[:, [0, 1, 2, 4, 5, 6, 3]]
+    names = {name.casefold(): name for name in table.names}
+    hz = _steady_rate(path, table.numbers(names.pop("time"))) if "time" in names else None
+    base = _BASE if names.keys() >= {*_BASE} else list(names)[: len(_BASE)]
+    if len(base) == len(_BASE) and base[3].endswith("w"):
+        base = [base[at] for at in _W_LAST]
+    rest = [name for name in names if name not in base]
     spellings = {name.casefold(): name for name in joints}
-    is_named = not spellings.keys().isdisjoint(names)
-    named = [spellings.get(name, name) for name in names[len(_BASE) :]] if is_named else None
-    return _Stored(base, rows[:, len(_BASE) :], hz, named)
+    if is_named := not spellings.keys().isdisjoint(rest):
+        rest = [name for name in rest if name in spellings or "joint" in name]  # another robot's must not pass
+    rows = np.transpose([table.numbers(names[name]) for name in (*base, *rest)])
+    named = [spellings.get(name, name) for name in rest] if is_named else None
+    return _Stored(rows[:, : len(_BASE)], rows[:, len(_BASE) :], hz, named)
+
+
+def _steady_rate(path: Path, times: np.ndarray) -> float:
+    if not np.isfinite(times).all():
+        raise SimrealError(f"{path}: the time of frame {np.isfinite(times).argmin()} is blank or not finite.")
+    if len(steps := np.diff(times)) == 0:
+        raise SimrealError(f"{path}: it has fewer than two frames.")
+    if not (is_steady := np.abs(steps - np.median(steps)) < 0.5 * np.median(steps)).all():
+        raise SimrealError(f"{path}: the time of frame {is_steady.argmin() + 1} is out of step. A clip needs one rate.")
+    return float(1 / steps.mean())
 
 
 def _read_npz(path: Path) -> _Stored:
@@ -96,7 +102,7 @@ def _read_npz(path: Path) -> _Stored:
         raise SimrealError(f"{path} is not a clip of mjlab or holosoma: {cause}.") from None
     if joints and angles.shape[1] == len(_BASE) + len(joints):  # holosoma's, whose first body is the world
         base, angles = np.split(angles, [len(_BASE)], axis=1)
-    return _Stored(base[:, [0, 1, 2, 4, 5, 6, 3]], angles, hz, joints, bodies)
+    return _Stored(base[:, _W_LAST], angles, hz, joints, bodies)
 
 
 def _rate(stored: float | None, given: float | None) -> float:
@@ -121,7 +127,8 @@ def _checked(stored: _Stored, hz: float, skeleton: Skeleton) -> Clip:
     if len(stored.base) < 2:
         raise SimrealError("it has fewer than two frames.")
     labels = [*(f"the base's {name}" for name in _BASE), *(stored.joints or joints)]
-    for frame, column in np.argwhere(~np.isfinite(np.hstack([stored.base, stored.angles])))[:1]:
+    if len(gaps := np.argwhere(~np.isfinite(np.hstack([stored.base, stored.angles])))):
+        frame, column = gaps[0]
         raise SimrealError(f"in frame {frame}, {labels[column]} is blank or not finite.")
     lengths = np.linalg.norm(stored.base[:, 3:], axis=1)
     if (is_off := np.abs(lengths - 1) > QUATERNION_TOLERANCE).any():

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -18,7 +18,9 @@ from simreal.sim.model import GRAVITY
 from simreal.sim.worlds import Worlds
 from simreal.tasks.base import Task, TaskConfig
 from simreal.tasks.soft_limits import SoftLimits
-from simreal.tasks.tracking.reference import Recipe, Reference, reference_of
+
+if TYPE_CHECKING:
+    from simreal.tasks.tracking.reference import Reference
 
 FINAL_STAND_SECONDS = 2.0  # of an episode, after its reference has ended
 _BIN_SECONDS = 0.25  # of the record of failures
@@ -62,7 +64,9 @@ class TrackConfig(TaskConfig):
         return config.model_copy(update={"seconds": max(config.seconds, config.seconds_to_judge())})
 
     @property
-    def reference(self) -> Reference:
+    def reference(self) -> "Reference":
+        from simreal.tasks.tracking.reference import Recipe, reference_of  # late: other tasks need not wait for SciPy
+
         settings: dict[str, Any] = {key: getattr(self, key) for key in Recipe.__dataclass_fields__}
         settings.update(welded=tuple(self.welded), feet=tuple(self.feet.items()))
         return reference_of(Recipe(**settings))
