@@ -37,8 +37,10 @@ HOISTS, WALK_SECONDS = 5, 6
 def task_of(kind, folder):
     if kind == "captured":
         return ["task=g1_track", f"task.clip={folder / 'captured.npz'}", "task.clip_seconds=[0,5]"]
-    if kind in ("walk", "exercise"):
-        return ["task=g1_walk" if kind == "walk" else "task=g1_track"]
+    if kind == "exercise":
+        return ["task=g1_track", "steps=2000000"]  # a quarter of the default
+    if kind == "walk":
+        return ["task=g1_walk"]
     if not (made := RESULTS / f"humanoid-{kind}").exists():
         simreal.new(folder / kind, template="walk", out=made)
     return [f"task={made}"]
