@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from simreal.spec.interface import Input as Input
     from simreal.tasks.base import Task as Task
     from simreal.tasks.base import TaskConfig as TaskConfig
+    from simreal.tasks.manipulation.lift import Lift as Lift
+    from simreal.tasks.manipulation.place import Place as Place
     from simreal.tasks.reach import Reach as Reach
     from simreal.tasks.tracking.track import Track as Track
     from simreal.tasks.walk import Walk as Walk
@@ -63,6 +65,8 @@ _MODULES = {
     "Input": "spec.interface",
     "Controller": "runtime.controller",
     "KeptAs": "_util.settings",
+    "Lift": "tasks.manipulation.lift",
+    "Place": "tasks.manipulation.place",
     "Reach": "tasks.reach",
     "StepSequence": "learning.experience.step_sequence",
     "Track": "tasks.tracking.track",

@@ -16,11 +16,11 @@ task:
     - last_action
     - fading_clock
   history: 2
-  clock_hz: 1.7
+  clock_hz: 1.8
   wake_degrees: 5
   mirror: {swap: {left: right}, negate: ["*_roll_joint", "*_yaw_joint"]}
   action_scale: 0.8
-  action_filter_hz: 14
+  action_filter_hz: 9
   max_speed: {"*": 20}
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
@@ -34,9 +34,9 @@ task:
   max_command: [1.0, 0.5, 1.0]
   standing_share: 0.2
   command_change_seconds: 5
-  sway_seconds: 0.06
+  sway_seconds: 0.1
   shove_speed: 1.4
-  shove_fall_rate: 0.25
+  shove_fall_rate: 0.4
   reward:
     velocity: 14.0
     yaw_rate: 7.0
@@ -68,4 +68,4 @@ tuned:
   ppo:
     steps: 6_000_000
     worlds: 256
-    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.82, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 2, entropy_weight: 0.002, smoothness: 0.04, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}
+    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.85, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.15, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

@@ -39,7 +39,9 @@ def build_bundle(environment: Environment, policy: Actor) -> Bundle:
     from_trainer = verify(Controller(manifest, graph), step, environment)
     recording = record(environment, policy, *_SELF_TEST)
     scripted, archive = torchscript.script(step)
-    difference = recording.difference(scripted.reset, lambda row: scripted(torch.tensor(row)), manifest.scale)
+    difference = recording.difference(
+        scripted.reset, lambda row: scripted(torch.tensor(row)), manifest.interface.outputs.span
+    )
     require_agreement("TorchScript", difference)
     sources, needs = c_source.write_c(manifest, graph, recording)
     files: dict[str, bytes | str] = {POLICY_FILE: graph, torchscript.FILE: archive}

@@ -33,7 +33,7 @@ class Recording(NamedTuple):
             if starts:
                 reset()
             outputs.append(np.asarray(step(readings)).copy())
-        return float(np.max(np.abs(outputs - self.outputs) / np.where(scale, scale, 1)))
+        return float(np.max(np.abs(outputs - self.outputs) / scale))
 
 
 @torch.no_grad()
@@ -70,7 +70,12 @@ def verify(controller: Controller, step: ControlStep, environment: Environment) 
     Each step starts from the trainer's state. Left alone, rounding could grow through the last action, which
     here feeds back into the policy with no robot in between.
     """
-    errors, observer, scale = [], environment.observer, step.observer.actions.scale.numpy()
+    errors, observer, outputs = [], environment.observer, environment.interface.outputs
+    weights = (
+        {"last_action": np.divide(outputs.scale, outputs.span)[observer.actions.places]}
+        if observer.actions.is_delta
+        else {}
+    )
     fresh = {name: torch.zeros(1, size) for name, size in step.state_sizes.items()}
 
     def compare(readings: Tensors, state: Tensors, output: torch.Tensor, next_state: Tensors, extras: Tensors) -> None:
@@ -78,10 +83,10 @@ def verify(controller: Controller, step: ControlStep, environment: Environment) 
             controller._state[name][:] = rows[0].numpy()
         exported = controller.step({name: rows[0].numpy() for name, rows in readings.items()})
         unit = rounding_unit(next_state["last_action"].numpy())
-        errors.append(np.abs((exported - output[0].numpy()) / np.where(scale, scale, 1)).max() / unit)
+        errors.append(np.abs((exported - output[0].numpy()) / outputs.span).max() / unit)
         errors.extend(np.abs(controller.extras[name] - rows[0].numpy()).max() for name, rows in extras.items())
         for name, rows in next_state.items():
-            difference = controller._state[name] - rows.numpy()
+            difference = (controller._state[name] - rows.numpy()) * weights.get(name, 1)
             errors.append(np.abs(difference / np.maximum(unit, rows.abs().numpy())).max())
 
     done = True

@@ -10,7 +10,7 @@ from simreal.spec.interface import ClipTables, Outputs
 
 
 class ActionTerm(nn.Module):
-    """Clips, limits the speed, scales, adds up changes, and filters.
+    """Clips, limits the speed, scales, adds up changes, limits the torque, and filters.
 
     Targets in its memory are measured from home, or from those of a clip.
     """
@@ -20,12 +20,13 @@ class ActionTerm(nn.Module):
     lower: Tensor
     upper: Tensor
     max_change: Tensor
+    max_lead: Tensor
     spread: Tensor
 
     def __init__(self, outputs: Outputs, dt: float, dtype: torch.dtype, clip: ClipTables | None = None) -> None:
         super().__init__()
         self.outputs = outputs
-        for name in ("home", "scale", "lower", "upper", "max_change"):
+        for name in ("home", "scale", "lower", "upper", "max_change", "max_lead"):
             self.register_buffer(name, torch.tensor(getattr(outputs, name) or [], dtype=dtype))
         self.places = [outputs.names.index(name) for name in outputs.action_names]
         self.register_buffer("spread", torch.eye(len(outputs.names), dtype=dtype)[self.places])
@@ -38,6 +39,13 @@ class ActionTerm(nn.Module):
             self.memory_sizes["target"] = len(outputs.names)
         if outputs.action_filter_hz:
             self.memory_sizes["filtered_target"] = len(outputs.names)
+        if outputs.max_lead:
+            self.memory_sizes |= {"position": len(outputs.names), "travel": len(outputs.names), "started": 1}
+
+    def measure(self, position: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Keep what the outputs' encoders read, and how far they have moved in one step."""
+        position = position - self.home
+        return memory | {"position": position, "travel": (position - memory["position"]) * memory["started"]}
 
     def forward(self, action: Tensor, memory: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         action = self.outputs.clip(action)
@@ -48,7 +56,13 @@ class ActionTerm(nn.Module):
         target = self.scale * (action @ self.spread if self.outputs.held else action)
         centre = self.home if self.of_clip is None else self.home + row_of(self.of_clip, memory)
         if self.is_delta:
-            target = memory["target"] = self._within_limits(memory["target"] + target, centre)
+            target = self._within_limits(memory["target"] + target, centre)
+        if self.outputs.max_lead:
+            # A servo that moves spends part of its lead on its own back-EMF, so it may lead by its travel as well.
+            here, travel = memory["position"] + (self.home - centre), memory["travel"]
+            target = _between(target, here - self.max_lead - (-travel).relu(), here + self.max_lead + travel.relu())
+        if self.is_delta:
+            memory["target"] = target
         if self.outputs.action_filter_hz:
             last = memory["filtered_target"]
             target = memory["filtered_target"] = last + self.smoothing * (self._within_limits(target, centre) - last)
@@ -65,8 +79,10 @@ class ActionTerm(nn.Module):
             target = target - _before(target)
         return target[:, self.places] / self.scale[self.places]
 
-    def towards(self, targets: Tensor) -> Tensor:
+    def towards(self, targets: Tensor, memory: dict[str, Tensor]) -> Tensor:
         """The action that asks for these targets, measured from home."""
+        if self.is_delta:
+            targets = targets - memory["target"]
         return self.outputs.clip(targets[:, self.places] / self.scale[self.places])
 
     def _within_limits(self, target: Tensor, centre: Tensor) -> Tensor:

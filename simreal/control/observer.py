@@ -4,6 +4,7 @@ Environments run this module on all their worlds, and `export` traces the same m
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from simreal.control.actions import ActionTerm
 from simreal.control.clip_terms import ClipTerms
 from simreal.control.goals import GoalTerm
+from simreal.control.hand_terms import HandTerms
 from simreal.control.terms import FADING_CLOCK, Tensors, Term, TermFunction, cycles_left, shipped_functions
 from simreal.spec.interface import IMAGE, Interface
 
@@ -48,6 +50,13 @@ class Observer(nn.Module):
         if self.clip_terms:
             functions |= self.clip_terms.functions
             named |= self.clip_terms.elements
+        self.hand_terms = HandTerms(interface.hand, elements["joint_pos"], dtype) if interface.hand else None
+        if self.hand_terms:
+            measured = self.hand_terms.measure(readings)
+            functions |= {name: partial(_reading, name) for name in measured}
+            readings |= measured
+        if interface.outputs.max_lead:
+            self.encoders = torch.tensor([elements["joint_pos"].index(name) for name in interface.outputs.names])
         functions |= self.own_terms
         self.terms = [
             Term(spec, functions, named.get(spec.term, []), interface, readings, memory) for spec in interface.terms
@@ -74,6 +83,10 @@ class Observer(nn.Module):
             memory["cycles_left"] = cycles_left(memory["cycles_left"], readings, self.interface)
         if self.clip_terms:
             memory = self.clip_terms.update(readings, memory)
+        if self.hand_terms:
+            readings = readings | self.hand_terms.measure(readings)
+        if self.interface.outputs.max_lead:
+            memory = self.actions.measure(readings["joint_pos"].index_select(1, self.encoders), memory)
         parts = [
             _with_past(term(readings, memory), term.spec.history, memory, f"past_term_{index}")
             for index, term in enumerate(self.terms)
@@ -112,6 +125,10 @@ class Observer(nn.Module):
         """An action as a network's input: clipped, or one-hot if it is a choice."""
         outputs = self.interface.outputs
         return (action.float() == self.choices).float() if outputs.choices else outputs.clip(action)
+
+
+def _reading(name: str, readings: Tensors, _: Tensors) -> Tensor:
+    return readings[name]
 
 
 def _with_past(values: Tensor, steps: int, memory: Tensors, name: str) -> Tensor:

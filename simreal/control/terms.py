@@ -111,6 +111,10 @@ def shipped_functions(interface: Interface) -> dict[str, TermFunction]:
     functions: dict[str, TermFunction] = {"last_action": lambda _, memory: memory["last_action"]}
     if interface.outputs.action_mode == "delta":
         functions["target"] = lambda _, memory: memory["target"]
+    if interface.outputs.max_lead:
+        functions["travel"] = lambda _, memory: memory["travel"]
+    if interface.outputs.max_lead and interface.outputs.action_mode == "delta":
+        functions["lead"] = lambda _, memory: memory["target"] - memory["position"]
     if interface.outputs.action_filter_hz:
         functions["filtered_target"] = lambda _, memory: memory["filtered_target"]
     if interface.clock_hz:

@@ -1,6 +1,6 @@
 """Recording a policy's episodes, with exploration noise."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -24,6 +24,7 @@ class Recorder(Actor):
         self.memory_size = policy.memory_size
         self.states: list[Tensors] = []
         self.steps: list[Tensors] = []
+        self.before_step: Callable[[Tensor], None] = lambda _: None
 
     def forward(self, view: Tensors) -> tuple[Tensor, Tensor]:
         if not self.states:
@@ -36,6 +37,7 @@ class Recorder(Actor):
         else:
             action = outputs.clip(action + self.noise * torch.randn(action.shape, generator=self.generator))
         self.steps.append({"action": action})
+        self.before_step(action)
         return action, memory
 
     def on_step(self, outcome: Outcome) -> None:

@@ -18,6 +18,7 @@ from simreal.runs.setup import Setup, TaskSetup
 from simreal.runs.supervision import INTERFACE_KEYS, first_difference, training_learner
 from simreal.tasks.contract import check_contract
 from simreal.tasks.environment import TaskEnvironment
+from simreal.tasks.manipulation.grip_trial import try_grip
 
 WORLDS = 3
 # Training holds a rollout about this many times over: as rows, stacked, and in the networks.
@@ -36,6 +37,9 @@ def dry_run(setup: Setup) -> None:
             check_task(setup, simulated)
             for name, reason in simulated.binding.ineffective.items():
                 log.warning("randomization.%s will not have its full effect: %s.", name, reason)
+            grip = try_grip(simulated.worlds.model, environment.interface.outputs, simulated.binding.parameters)
+            if grip and grip.problem:
+                log.warning("%s", grip.problem)
         learner = training_learner(setup, environment)
         collector = Collector(environment, 0, learner.memory_size)
         if hidden := simulation_only(learner.policy.sees):

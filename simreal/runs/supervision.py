@@ -19,12 +19,13 @@ from simreal.learning.on_policy import OnPolicy
 from simreal.learning.replaying import DataConfig, Replaying
 from simreal.runs.run import Run
 from simreal.runs.setup import Setup, learner_class
+from simreal.tasks.environment import TaskEnvironment
+from simreal.tasks.teacher_view import TeacherView
 
 # With other values of these, the same weights would be reading other numbers, or driving other outputs.
-INTERFACE_KEYS = (
-    *("observation", "history", "sensors", "encoders", "dt", "clock_hz", "id", "camera"),
-    *("action_scale", "action_mode", "action_clip", "action_filter_hz", "held"),
-)
+_INPUT_KEYS = ("observation", "history", "sensors", "encoders", "external", "clock_hz", "camera")
+_OUTPUT_KEYS = ("dt", "id", "action_scale", "action_mode", "action_clip", "action_filter_hz", "held", "max_effort")
+INTERFACE_KEYS = (*_INPUT_KEYS, *_OUTPUT_KEYS)
 
 
 def training_learner(setup: Setup, environment: Environment, device: torch.device | str = "cpu") -> Learner:
@@ -74,10 +75,22 @@ def _load_teacher(run: Path | None, setup: Setup, environment: Environment) -> P
             f"The teacher {run} learned task={taught['task']['name']}, on another model than this "
             f"task={setup.task.name} has. Train a teacher on this one."
         )
-    for key in INTERFACE_KEYS:
+    for key in (*_OUTPUT_KEYS, *["camera"] * bool(taught["task"].get("camera"))):
         if (theirs := taught["task"].get(key)) != (ours := now["task"].get(key)):
             raise SimrealError(f"The teacher {run} has task.{key}={theirs}, and the student {ours}. Make them equal.")
-    teacher = cls(config, environment.blank_view(), environment.observer, 0)
+    view, observer = environment.blank_view(), environment.observer
+    own = {
+        key: taught["task"][key]
+        for key in _INPUT_KEYS
+        if key in taught["task"] and taught["task"][key] != now["task"].get(key)
+    }
+    if own.keys() - {"camera"} and isinstance(environment, TaskEnvironment):
+        if taught["task"].get("camera"):
+            raise SimrealError(f"The teacher {run} has a camera, so its student needs the same task.{min(own)}.")
+        settings = parse(type(environment.config), environment.config.model_dump() | own, "task")
+        environment.teacher_view = TeacherView(environment.task, settings, observer)
+        view, observer = view | {"observation": environment.teacher_view.blank()}, environment.teacher_view.observer
+    teacher = cls(config, view, observer, 0)
     if teacher.policy.particles:
         raise SimrealError(f"The teacher {run} is a population of particles. Train one with algo=teacher.")
     name = first_difference(taught["randomization"], now["randomization"])

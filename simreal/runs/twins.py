@@ -11,10 +11,13 @@ from simreal._util.errors import SimrealError
 from simreal._util.settings import Choice, merge, parse
 from simreal.runs.setup import TaskSetup, read_task_setup, resolve_task
 from simreal.runtime.controller import Controller
+from simreal.runtime.sources.catalog import source_configs
+from simreal.runtime.sources.marker import MarkerConfig
 from simreal.runtime.wiring import Wiring
 from simreal.sim.model import silence_warnings
 from simreal.spec.manifest import SIMULATION_FOLDER
 from simreal.tasks.base import TaskConfig
+from simreal.tasks.manipulation.lift import LiftConfig
 from simreal.twins.config import TwinConfig
 from simreal.twins.deployment import task_on_twins
 from simreal.twins.emulators.referee import Referee
@@ -61,7 +64,10 @@ def rig_in_task(task: Choice, wiring: Wiring, rng: np.random.Generator, command:
     setup = resolve_task(task)
     if setup.is_gym:
         raise SimrealError("task=gym has no MuJoCo model of ours to emulate.")
-    on_plant = TaskOnPlant(
-        setup.definition.cls, setup.mujoco_task, lambda spec: build_plant(spec, wiring, rng), rng, command
-    )
+    config = setup.mujoco_task
+    for source in source_configs(wiring.sources).values():
+        if isinstance(source, MarkerConfig) and isinstance(config, LiftConfig):
+            cube = config.object.model_copy(update={"shapes": ["cube"], "width": source.width})
+            config = config.model_copy(update={"object": cube})
+    on_plant = TaskOnPlant(setup.definition.cls, config, lambda spec: build_plant(spec, wiring, rng), rng, command)
     return Rig(on_plant.plant, wiring, rng, Referee(on_plant))

@@ -30,6 +30,16 @@ _IMU_POSES = (
 log = logging.getLogger(__name__)
 
 
+def make_limp(robot: WiredRobot, ask: Callable[[str], Any]) -> None:
+    if "release" not in robot.driver.stops:
+        ask("Support the robot, and switch its torque off by its own means: this driver cannot.")
+        return
+    ask("Support the robot: its torque will now be switched off.")
+    succeeded, outcome = robot.stop(None)
+    if not succeeded:
+        raise SimrealError(f"Switching torque off was {outcome}. Check the bus.")
+
+
 def calibrate_wiring(robot: WiredRobot, ask: Callable[[str], Any]) -> Wiring:
     def pose(request: str) -> State:
         ask(request)
@@ -40,13 +50,7 @@ def calibrate_wiring(robot: WiredRobot, ask: Callable[[str], Any]) -> Wiring:
             raise SimrealError(f"The robot reports: {'; '.join(state.faults) or 'a position that is not finite'}.")
         return state
 
-    if "release" in robot.driver.stops:
-        ask("Support the robot: its torque will now be switched off.")
-        succeeded, outcome = robot.stop(None)
-        if not succeeded:
-            raise SimrealError(f"Switching torque off was {outcome}. Check the bus.")
-    else:
-        ask("Support the robot, and switch its torque off by its own means: this driver cannot.")
+    make_limp(robot, ask)
     changes: dict[str, Any] = {"joints": _find_joints(robot, pose), "stored_zeros": robot.driver.stored_zeros}
     if robot.wiring.imu:
         changes["imu"] = _find_imu(robot.wiring, pose)

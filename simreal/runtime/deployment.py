@@ -24,6 +24,8 @@ from simreal.runtime.loop import ControlLaw
 from simreal.runtime.preflight import check_fit, check_robot, check_same_robot
 from simreal.runtime.real_time import STOP_FILE, RealTimeLoop
 from simreal.runtime.robot import WiredRobot
+from simreal.runtime.sources.catalog import source_configs
+from simreal.runtime.sources.watch import watching
 from simreal.runtime.wiring import Wiring, name_of
 from simreal.spec.manifest import Manifest, sha256
 
@@ -76,6 +78,7 @@ def run_deployment(
             latch.require_clear()
         _ask_before_release(robot, options)
         _ask_if_hanging(wiring, options)
+        robot.sources = later.enter_context(watching(source_configs(wiring.sources), law.interface))
         connect(robot)
         loop = RealTimeLoop(
             law, robot, commands, check_robot(law.interface, robot, manifest), options.dry_run, manifest

@@ -9,7 +9,7 @@ from simreal.runtime import attitude
 from simreal.runtime.drivers.base import Command, State
 from simreal.runtime.faults import Fault
 from simreal.runtime.wiring import Wiring
-from simreal.spec.interface import Interface
+from simreal.spec.interface import UNBOUNDED, Interface
 
 OVERSPEED = 1.5  # of max_speed
 _START_MARGIN = 0.5  # rad: a limp robot rests on its stops, which lie beyond its range
@@ -39,6 +39,9 @@ class Guard:
         self.lowest, self.highest = self.range
         self.max_speed, self.max_effort = wiring.each("max_speed"), wiring.each("max_effort")
         self.max_step = np.minimum(wiring.each("max_step"), self.max_effort / np.maximum(self.kp, 1e-9))
+        leads = self.spread(interface.outputs.max_lead or 0)
+        self.grip = leads * (leads < UNBOUNDED)
+        """How far from its target a servo may stall for good."""
         self.clip_gravity = np.array(interface.clip_gravity or [(0.0, 0.0, -1.0)])
         self.frame = 0
         """Of a tracker's clip. Tilt is measured from the attitude there."""
@@ -138,4 +141,7 @@ class Guard:
     def stopping(self, last_sound: State) -> Command | None:
         if self.wiring.stop == "damp":
             return Command(last_sound.position, self.nothing, self.spread(self.limits.damping), self.nothing)
-        return self.at_rest(last_sound) if self.wiring.stop == "hold" else None
+        if self.wiring.stop != "hold":
+            return None
+        grip = (self.target - last_sound.position).clip(-self.grip, self.grip)  # or what it holds would drop
+        return self.at_rest(last_sound)._replace(position=last_sound.position + grip)

@@ -10,7 +10,7 @@ from simreal.runtime.drivers.base import Command, State
 from simreal.runtime.faults import Fault
 from simreal.runtime.wiring import Wiring
 from simreal.spec.goal_spaces import labels_of
-from simreal.spec.interface import Interface
+from simreal.spec.interface import OBJECT_POSITION, Interface
 
 _TRAVEL = 0.01  # rad or m: more than a count of any usable encoder
 _REST = 0.05  # a speed that a joint at rest may report: CAN's codes have none for zero
@@ -23,6 +23,7 @@ _STUMBLE_SECONDS = 0.5  # a leg that catches a shove is far from its target for 
 _EXCESS_ANGLE, _EXCESS_YAW = 0.25, 2.0  # rad that a rate may add up to beyond its angle. Some IMUs give no heading
 _RATE_FACTOR = 3  # degrees give 57 times the angle's rate, and rpm 9.5 times
 _INPUT_MARGIN = 3  # times the size of what training saw
+_OBJECT_MARGIN = 0.025  # m
 
 
 class FreezeDetector:
@@ -147,8 +148,12 @@ class InputMonitor:
 
     def check(self, state: State) -> None:
         for (name, index, label), (low, high) in self.seen.items():
-            margin = _INPUT_MARGIN * max(high - low, abs(low), abs(high), 0.1)
+            is_object = name == OBJECT_POSITION  # an arm would swing after it
+            margin = _OBJECT_MARGIN if is_object else _INPUT_MARGIN * max(high - low, abs(low), abs(high), 0.1)
             if name in state.external and not low - margin <= (value := state.external[name][index]) <= high + margin:
-                raise Fault(
-                    f"{label} is {value:.4g}, and training saw {low:.3g} to {high:.3g}, so it may not be in SI units"
+                cause = (
+                    "the object is out of reach, or not in the arm's frame"
+                    if is_object
+                    else "it may not be in SI units"
                 )
+                raise Fault(f"{label} is {value:.4g}, and training saw {low:.3g} to {high:.3g}, so {cause}")

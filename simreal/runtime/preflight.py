@@ -128,7 +128,7 @@ def _check_sources(interface: Interface, state: State) -> None:
     offered = readings_of(state)
     for name, elements in interface.elements.items():
         if name not in offered and name not in ("command", *GOAL_INPUTS):
-            raise SimrealError(f"The bundle needs '{name}', and the robot has no source for it. See docs/drivers.md.")
+            raise SimrealError(f"The bundle needs '{name}', and the robot has no source for it. See docs/sources.md.")
         if name in state.external and np.shape(given := offered[name]) != (len(elements),):
             raise SimrealError(f"The bundle needs {len(elements)} numbers of '{name}', and gets {np.size(given)}.")
 

@@ -12,6 +12,7 @@ from simreal._util.errors import one_line
 from simreal.runtime import attitude
 from simreal.runtime.drivers.base import BusError, Command, State
 from simreal.runtime.faults import Fault
+from simreal.runtime.sources.watch import Watch
 from simreal.runtime.wiring import Wiring
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class WiredRobot:
         self.patience = patience
         self.joints = list(wiring.joints)
         self.sign, self.offset = wiring.each("sign"), wiring.each("offset")
+        self.sources: list[Watch] = []
         self.retries = 0
         self.measured_at = math.inf
         self.clock = -math.inf
@@ -82,6 +84,8 @@ class WiredRobot:
         if not np.shape(raw.position) == np.shape(raw.velocity) == self.sign.shape:
             raise Fault(f"the driver does not give a position and a velocity for each of {len(self.joints)} joints")
         state = replace(raw, position=self.sign * (raw.position - self.offset), velocity=self.sign * raw.velocity)
+        for source in self.sources:
+            state.external = state.external | source.read()
         state.gyro = state.orientation = None
         if self.wiring.imu and raw.orientation is not None and raw.gyro is not None:
             state.orientation = self.base_orientation(raw, self.wiring.imu.order)

@@ -16,10 +16,12 @@ from simreal._util.settings import Choice, Settings, merge, parse, read_yaml, sp
 from simreal._util.storage import check_format, write_atomically
 from simreal.runtime.drivers.base import Driver
 from simreal.runtime.drivers.catalog import driver_class
+from simreal.runtime.sources.catalog import source_configs
 from simreal.spec.manifest import sha256
 
 FORMAT = 1
 WIRING_FILE = "wiring.yaml"
+_NOT_EXTERNAL = ("joint_pos", "joint_vel", "gyro", "orientation", "command")
 _WIDEST_RANGE = 4 * math.pi + 0.1
 
 
@@ -98,6 +100,8 @@ class Wiring(Settings):
     accepts: Literal["position", "torque", "voltage"]
     stop: Literal["hold", "damp", "release"]
     joints: Annotated[dict[str, Joint], Field(min_length=1, max_length=128)]
+    sources: dict[str, dict[str, Any]] = Field(default={}, max_length=16)
+    """Of external inputs, each under a label of your choice."""
     imu: Imu | None = None
     hoist: bool = False
     """The robot cannot stand without its policy, so it hangs until that starts, and when that ends."""
@@ -119,6 +123,10 @@ class Wiring(Settings):
             for limit in ("range", "max_speed") if self.accepts == "position" else ("max_effort",):
                 if joint.driven and getattr(joint, limit) is None:
                     raise SimrealError(f"joints.{name}.{limit} is missing. A joint driven by {self.accepts} needs it.")
+        supplied = [name for config in source_configs(self.sources).values() for name in config.inputs]
+        for name in supplied:
+            if supplied.count(name) > 1 or name in _NOT_EXTERNAL:
+                raise SimrealError(f"'{name}' has two sources, or one besides the robot or its operator. Remove one.")
         if not self.driven:
             raise SimrealError("No joint is driven. Remove `driven: false` from one.")
         if self.stop == "hold" and self.accepts != "position":
@@ -208,10 +216,21 @@ def _extended(content: dict[str, Any]) -> dict[str, Any]:
 
 def _anchored(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     """With absolute paths, so that the wiring can be written elsewhere."""
-    folder, driver, changes = folder.absolute(), content.get("driver"), {}
+    folder = folder.absolute()
     if isinstance(model := content.get("model"), str) and not model.startswith("simreal:"):
         content = content | {"model": str(model_path(model, folder))}
-    for key, value in driver.items() if isinstance(driver, dict) else ():
-        if isinstance(value, str | Path) and (key == "calibration" or (key == "name" and ".py:" in str(value))):
-            changes[key] = str(folder / Path(value).expanduser())
-    return merge(content, {"driver": changes} if changes else {})
+    if isinstance(sources := content.get("sources"), dict):
+        content = content | {"sources": {label: _with_paths(each, folder) for label, each in sources.items()}}
+    return content | ({"driver": _with_paths(content["driver"], folder)} if "driver" in content else {})
+
+
+def _with_paths(settings: Any, folder: Path) -> Any:
+    """Of a driver or a source."""
+    if not isinstance(settings, dict):
+        return settings
+    return settings | {
+        key: str(folder / Path(value).expanduser())
+        for key, value in settings.items()
+        if isinstance(value, str | Path)
+        and (key in ("calibration", "device") or (key == "name" and ".py:" in str(value)))
+    }

@@ -11,13 +11,14 @@ from simreal._util.errors import SimrealError, require_known, unknown
 from simreal.control.rotations import multiply
 from simreal.sim.model import imu_joint, is_floating, names, one_axis_joints
 from simreal.sim.worlds import Worlds
-from simreal.spec.interface import Input, Role
+from simreal.spec.interface import OBJECT_ORIENTATION, QUATERNIONS, Input, Role
 
 _Type = mujoco.mjtSensor
 _ENCODERS = {"joint_pos": _Type.mjSENS_JOINTPOS, "joint_vel": _Type.mjSENS_JOINTVEL}
 _IMU = {"gyro": _Type.mjSENS_GYRO, "orientation": _Type.mjSENS_FRAMEQUAT}
 _UNITS = {"joint_pos": "rad or m", "joint_vel": "rad/s or m/s", "gyro": "rad/s", "orientation": "quaternion"}
 _MIRROR_SIGNS = {"gyro": [-1, 1, -1], "orientation": [1, -1, 1, -1]}
+_RECOVERY = 0.15  # the chance that a dropout ends, in each step
 _MEASURABLE = {
     int(getattr(_Type, f"mjSENS_{kind}"))
     for kind in (
@@ -84,6 +85,8 @@ def _mjcf_sensor(model: mujoco.MjModel, name: str) -> Sensor:
     if name not in names(model, "sensor"):
         raise unknown("sensor", name, [*_ENCODERS, *_IMU, *names(model, "sensor")])
     width = model.sensor(name).dim[0]
+    if width == 4 and name == OBJECT_ORIENTATION:
+        return Sensor(name, name, list("wxyz"), engine_name=name)
     return Sensor(name, name, list("xyz") if width == 3 else [str(axis) for axis in range(width)], engine_name=name)
 
 
@@ -128,7 +131,7 @@ def inputs_of(sensors: list[Sensor]) -> dict[str, Input]:
 
 
 class Sensors:
-    """Reads all sensors of all worlds: quantize(truth + offset + bias + noise)."""
+    """Reads all sensors of all worlds: quantize(truth + offset + bias + noise). In a dropout, the last stands."""
 
     def __init__(self, worlds: Worlds, sensors: list[Sensor], dtype: torch.dtype) -> None:
         self.dtype = dtype
@@ -142,8 +145,13 @@ class Sensors:
             for field in ("encoder_offset", "sensor_bias", "reading_noise", "sensor_tick")
             if field in worlds.parameters
         }
-        span = channel_spans(sensors).get("orientation")
-        self.quaternion = slice(span.start, span.stop) if span else None
+        spans = channel_spans(sensors)
+        self.quaternions = [slice(spans[name].start, spans[name].stop) for name in QUATERNIONS if name in spans]
+        self.dropout = (
+            torch.from_numpy(share) if (share := worlds.parameters.get("sensor_dropout")) is not None else None
+        )
+        self.last = torch.zeros(worlds.count, sum(self.widths.values()), dtype=dtype)
+        self.is_lost = torch.zeros(self.last.shape, dtype=torch.bool)
 
         model, self.sources = worlds.model, [worlds.qpos, worlds.qvel]
         if any(sensor.engine_name for sensor in sensors):
@@ -169,7 +177,26 @@ class Sensors:
         values = torch.cat([source[ids].to(self.dtype) for source in sources], 1).index_select(1, self.columns)
         if self.errors and not exact:
             values = self._add_noise(values, {field: rows[ids].to(self.dtype) for field, rows in self.errors.items()})
+        if self.dropout is not None and not exact:
+            values = self._drop_out(values, ids, self.dropout)
         return dict(zip(self.widths, values.split(list(self.widths.values()), 1), strict=True))
+
+    def _drop_out(self, values: Tensor, ids: Tensor | slice, share: Tensor) -> Tensor:
+        """A Markov chain that is lost for that share of the time. Worlds that are named have just been reset."""
+        if isinstance(ids, Tensor):
+            self.last, self.is_lost = self.last.index_copy(0, ids, values), self.is_lost.index_fill(0, ids, False)
+            return values
+        draw = torch.rand(len(values), 1, generator=self.generator)
+        draw = draw if self.noise_slots is None else draw[self.noise_slots]
+        self.is_lost = torch.where(self.is_lost, draw > _RECOVERY, draw * (1 - share) < _RECOVERY * share)
+        self.last = torch.where(self.is_lost, self.last, values)
+        return self.last
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {} if self.dropout is None else {"last": self.last.clone(), "is_lost": self.is_lost.clone()}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        vars(self).update(state)
 
     def _add_noise(self, truth: Tensor, errors: dict[str, Tensor]) -> Tensor:
         error = torch.zeros_like(truth)
@@ -180,11 +207,11 @@ class Sensors:
             noise = torch.randn(truth.shape, generator=self.generator)
             error.addcmul_(errors["reading_noise"], noise if self.noise_slots is None else noise[self.noise_slots])
         values = truth + error
-        if self.quaternion:
-            # An orientation's error is a small turn about the base's own axes, in radians.
-            turn = error[:, self.quaternion] / 2
+        for quaternion in self.quaternions:
+            # An orientation's error is a small turn about the body's own axes, in radians.
+            turn = error[:, quaternion] / 2
             turn[:, 0] = 1
-            values[:, self.quaternion] = multiply(truth[:, self.quaternion], turn / turn.norm(dim=1, keepdim=True))
+            values[:, quaternion] = multiply(truth[:, quaternion], turn / turn.norm(dim=1, keepdim=True))
         if "sensor_tick" in errors:
             tick = errors["sensor_tick"]
             values = torch.where(tick > 0, (values / tick).round() * tick, values)

@@ -12,6 +12,9 @@ from simreal.spec.goal_spaces import GoalSpaces
 
 IMAGE: Final = "image"
 ANCHOR_POSITION: Final = "anchor_position"
+OBJECT_POSITION: Final = "object_pos"
+OBJECT_ORIENTATION: Final = "object_orientation"
+QUATERNIONS: Final = ("orientation", OBJECT_ORIENTATION)
 PRESSURE_SHIFT = 0.1  # of a biped's height: the most by which its stabilizer moves the centre of pressure
 QUATERNION_TOLERANCE = 0.1  # a length further than this from 1 is not an orientation at all
 UNBOUNDED = 1e30  # finite, so that it can be written to JSON
@@ -60,6 +63,8 @@ class Outputs:
     """For each action: how far it may move its target in one step, in units of its scale."""
     action_filter_hz: float | None = None
     """The cutoff of a first-order low-pass filter on the targets."""
+    max_lead: list[float] | None = None
+    """For each output: how far its target may be from its encoder while it stands still. That limits its torque."""
 
     @property
     def kind(self) -> OutputKind:
@@ -73,6 +78,13 @@ class Outputs:
     @property
     def action_size(self) -> int:
         return len(self.names) - len(self.held)
+
+    @property
+    def span(self) -> list[float]:
+        """What a difference in each output is measured against: as far as actions can take it from the middle."""
+        if self.action_mode == "delta":
+            return [(high - low) / 2 for low, high in zip(self.lower, self.upper, strict=True)]
+        return [scale or 1.0 for scale in self.scale]
 
     @cached_property
     def choices(self) -> int:
@@ -123,6 +135,10 @@ class CameraSpec(Settings):
     """Pixels along each side."""
 
     @property
+    def resolution(self) -> tuple[int, int]:
+        return self.size, self.size
+
+    @property
     def inputs(self) -> dict[str, Input]:
         return {IMAGE: Input([str(index) for index in range(3 * self.size**2)], "sensor")}
 
@@ -134,6 +150,20 @@ class Wake(NamedTuple):
     home: np.ndarray
     to_lean: np.ndarray
     """[encoders, 2]: how far the feet move ahead and to the left, in the robot's heights, for each angle from home."""
+
+
+class HandChain(NamedTuple):
+    """An arm's forward kinematics, from its base to the point between its fingers."""
+
+    joints: list[str]
+    links: np.ndarray
+    """[joints, 4, 4, 4]: each joint's homogeneous transform, as the factors of 1, cos q, sin q and q."""
+    width: float
+    """Of the usual object."""
+
+    def pose(self, positions: np.ndarray) -> np.ndarray:
+        factors = np.stack([np.ones_like(positions), np.cos(positions), np.sin(positions), positions], 1)
+        return np.linalg.multi_dot(list(np.einsum("jf,jfrc->jrc", factors, self.links)))
 
 
 class AnchorLink(NamedTuple):
@@ -186,6 +216,7 @@ class Interface:
     history: int = 1
     clock_hz: float = 0.0
     wake: Wake | None = field(default=None, compare=False)
+    hand: HandChain | None = field(default=None, compare=False)
     mirror: Mirror | None = None
     goals: GoalSpaces | None = None
     """If there are any, the inputs hold a goal, and the observation ends with it."""

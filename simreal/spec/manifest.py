@@ -81,6 +81,7 @@ class Manifest(_Drive):
     action_limit: float = 1.0
     max_change: list[float] | None = None
     action_filter_hz: float | None = None
+    max_lead: list[float] | None = None
     terms: list[TermSpec] = []
     history: int = 1
     clock_hz: float = 0.0

@@ -62,6 +62,8 @@ class TaskConfig(Settings):
     """Joints of the model that this build of the robot lacks. They are fixed at zero."""
     max_speed: PositiveFloat | dict[str, PositiveFloat] | None = None
     """How fast a servo's target may move. The controller itself keeps to it."""
+    max_effort: PositiveFloat | dict[str, PositiveFloat] | None = None
+    """A servo's torque or force at a standstill. The controller itself keeps to it, by a target near the encoder."""
     output: Kind | dict[str, Kind] | None = None
     """The outputs' unit, where the model does not show it."""
     output_limits: dict[str, tuple[float, float]] = Field(default={})

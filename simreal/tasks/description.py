@@ -18,6 +18,8 @@ from simreal.spec.patterns import by_name, matching
 from simreal.tasks.base import Task, TaskConfig
 from simreal.tasks.gait import GaitConfig
 from simreal.tasks.goals import GoalsConfig
+from simreal.tasks.manipulation.hand import Hand
+from simreal.tasks.manipulation.lift import LiftConfig
 from simreal.tasks.stride import Legs
 from simreal.tasks.tracking.track import TrackConfig
 
@@ -77,6 +79,9 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         camera=config.camera,
         mechanics=describe_mechanics(model),
     )
+    if isinstance(config, LiftConfig):
+        chain = Hand.of(model, config.gripper).chain(model, inputs["joint_pos"].elements, config.object.width)
+        interface = replace(interface, hand=chain)
     if isinstance(config, TrackConfig):
         gravity = [(x, y, z) for x, y, z in config.reference.gravity.round(2).tolist()]
         interface = replace(interface, clip=config.reference.tables, clip_gravity=gravity)
@@ -124,6 +129,14 @@ def task_outputs(model: mujoco.MjModel, config: TaskConfig) -> Outputs:
     _require("task.held is for position servos, unlike", is_servo(model) | ~is_held, own.names)
     is_position = np.array(outputs.kinds) == "position"
     _require("task.max_speed is for position servos, unlike", is_position | np.isinf(speeds), own.names)
+    if config.max_effort:
+        _require("task.max_effort needs all outputs to be position servos, unlike", is_position, own.names)
+        encoders = (config.encoders or list(one_axis_joints(model))) * ("joint_pos" in config.sensors)
+        _require(
+            "task.max_effort needs joint_pos of every output, and lacks it of", np.isin(own.names, encoders), own.names
+        )
+        leads = np.array(setting("max_effort", [np.inf] * len(own.names))) / own.kp
+        outputs = replace(outputs, max_lead=np.minimum(leads, UNBOUNDED).tolist())
     if not config.max_speed:
         return outputs
     changes = speeds[~is_held] * config.dt / np.array(outputs.scale)[~is_held]

@@ -33,6 +33,7 @@ from simreal.spec.interface import IMAGE
 from simreal.tasks.base import Task, TaskConfig, per_world_attributes
 from simreal.tasks.description import describe, furnished_spec
 from simreal.tasks.goals import Goals
+from simreal.tasks.teacher_view import TeacherView
 
 
 class TaskEnvironment(Environment):
@@ -57,6 +58,7 @@ class TaskEnvironment(Environment):
         nominal = spec.compile()
         self.config = config
         self.camera: OnboardCamera | None = None
+        self.teacher_view: TeacherView | None = None
         self.substeps = count_substeps(config.dt, nominal.opt.timestep)
         sensors, interface = describe(task_class, nominal, config)
         self.binding = bind_table(table, spec, sensors)
@@ -79,9 +81,9 @@ class TaskEnvironment(Environment):
         self.seen_inputs = {
             name: torch.tensor([[math.inf], [-math.inf]]).repeat(1, len(each.elements))
             for name, each in interface.inputs.items()
-            if training and observer.own_terms and each.role == "external"
+            if training and (observer.own_terms or interface.hand) and each.role == "external"
         }
-        """The same of external inputs, which the task's own terms may hide."""
+        """The same of external inputs, which the task's own terms or a hand's may hide."""
         require_known("reward term in task.ramped", config.ramped, config.reward)
         self.ramp_steps = round(config.ramp_seconds / config.dt) * training
         self.steps_taken = 0
@@ -100,7 +102,10 @@ class TaskEnvironment(Environment):
     def reset(self, ids: Tensor, domains: np.ndarray | None = None) -> Tensors:
         self.start(ids, domains)
         observation = self._observe_afresh(self._read(ids), ids, self.task.first_memory(ids))
-        return self._view(observation, self.readings, ids) | self._no_feedback(len(ids))
+        view = self._view(observation, self.readings, ids) | self._no_feedback(len(ids))
+        if self.teacher_view:
+            view["teacher_observation"] = self.teacher_view.begin(self.readings, ids)
+        return view
 
     def start(self, ids: Tensor, domains: np.ndarray | None = None) -> None:
         """Put worlds at the start of an episode. Without `domains`, the sampler chooses them."""
@@ -137,6 +142,8 @@ class TaskEnvironment(Environment):
         terms = self.weigh(task.step(action, memory))
         terminated = task.terminated() | diverged
         view = self._view(self._observe(readings := self._read(slice(None))), readings, slice(None))
+        if self.teacher_view:
+            view["teacher_observation"] = self.teacher_view.follow(action, readings)
         self.seen_inputs = {name: _widened(ends, readings[name]) for name, ends in self.seen_inputs.items()}
         if diverged.any():
             terms = {name: term.masked_fill(diverged, 0) for name, term in terms.items()}
@@ -164,7 +171,7 @@ class TaskEnvironment(Environment):
             return {}
         weight = torch.zeros(self.num_worlds) if lasting is None else lasting
         weight = weight.clamp(min=self.suggestion_weight)
-        return {"suggested_action": self.observer.actions.towards(targets), "suggestion_weight": weight}
+        return {"suggested_action": self.observer.actions.towards(targets, self.memory), "suggestion_weight": weight}
 
     def retire(self, ids: Tensor) -> None:
         self.worlds.paused[ids.numpy()] = True
@@ -212,14 +219,21 @@ class TaskEnvironment(Environment):
         readings, worlds = self.sensors.read(self.task.supply(), ids), self.worlds
         if not self.config.camera:
             return readings
-        fields = {field: worlds.parameters[field] for field in visible(worlds.parameters)}
-        fields |= {field: worlds.array(field).reshape(worlds.count, -1) for field in MOCAP if worlds.model.nmocap}
-        self.camera = self.camera or OnboardCamera(
-            worlds.model, self.config.camera, list(fields), worlds.count, worlds.batch.nthread
-        )
+        camera = self.config.camera
+        self.camera = self.camera or self.open_camera(camera.name, camera.resolution, worlds.count)
         rows = ids.numpy() if isinstance(ids, Tensor) else ids
-        looks = [fields[field][rows] for field in self.camera.fields]
+        looks = [values[rows] for values in self.looks().values()]
         return readings | {IMAGE: torch.from_numpy(self.camera.shoot(worlds.array("qpos")[rows], looks)).float()}
+
+    def looks(self) -> dict[str, np.ndarray]:
+        """All but `qpos` that makes one world look unlike another."""
+        worlds = self.worlds
+        fields = {field: worlds.parameters[field] for field in visible(worlds.parameters)}
+        return fields | {field: worlds.array(field).reshape(worlds.count, -1) for field in MOCAP if worlds.model.nmocap}
+
+    def open_camera(self, name: str, resolution: tuple[int, int], at_once: int) -> OnboardCamera:
+        worlds = self.worlds
+        return OnboardCamera(worlds.model, name, resolution, list(self.looks()), at_once, worlds.batch.nthread)
 
     def close(self) -> None:
         if self.camera:
@@ -244,6 +258,8 @@ class TaskEnvironment(Environment):
             "steps_taken": self.steps_taken,
             "task_rng": self.task.rng.bit_generator.state,
             "noise_rng": self.sensors.generator.get_state(),
+            "dropouts": self.sensors.state_dict(),
+            "teacher_memory": dict(self.teacher_view.memory) if self.teacher_view else {},
             "memory": {name: rows.clone() for name, rows in self.memory.items()},
         }
 
@@ -255,7 +271,10 @@ class TaskEnvironment(Environment):
         vars(self.task).update({name: state["task"][name] for name in self.remembered})
         self.task.rng.bit_generator.state = state["task_rng"]
         self.sensors.generator.set_state(state["noise_rng"])
+        self.sensors.load_state_dict(state.get("dropouts", {}))
         self.memory = state["memory"]
+        if self.teacher_view:
+            self.teacher_view.memory = state["teacher_memory"]
         self.steps_taken = state.get("steps_taken", 0)
         self.suggestion_weight = self._weight_of_suggestions()
         for label, (ends, index) in self._seen_by_label().items():

@@ -272,7 +272,8 @@ class Gait(Task):
         """Returns which worlds were shoved."""
         chance, size, turn = self.uniform(0, 1, 3, self.worlds.count)
         is_shoved = chance < self.config.dt / _SHOVE_SECONDS
-        share = 0.75 + 0.25 * amplitude  # one that stands has no foot in the air to catch itself with
+        # One that stands has no foot in the air to catch itself with, unless it can wake its clock.
+        share = 1 if self.config.wake_degrees else 0.75 + 0.25 * amplitude
         speed = is_shoved * size.sqrt() * share * self.shove_share * self.config.shove_speed
         self.robot.velocity[:, :2] += torch.view_as_real(torch.polar(speed, 2 * math.pi * turn))
         return is_shoved

@@ -13,6 +13,7 @@ from simreal.sim.model import one_axis_joints
 from simreal.sim.terrain.layout import Terrain
 from simreal.spec.patterns import by_name
 from simreal.twins.engines import ENGINES
+from simreal.twins.tracker import TrackerConfig
 
 
 class TwinConfig(Settings):
@@ -39,6 +40,10 @@ class TwinConfig(Settings):
     velocity_window: float = Field(default=0.01, ge=0.001, le=1)
     """Joint velocities are differences of encoder counts over this many seconds."""
     collide_all: bool = False
+    sizes: list[str] = Field(default=[])
+    """Geoms whose size is off nominal too, all by the same share."""
+    tracker: TrackerConfig | None = None
+    """How the external inputs err. By default, they are exact."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from simreal.tasks.manipulation.lift import LiftConfig
 from simreal.tasks.reach import ReachConfig
 from simreal.twins.bench import Bench
 from simreal.twins.measures import Measure, Measures
@@ -52,13 +53,13 @@ def _of_walkers(froude: float) -> Threshold:
 
 def _stillness(bench: Bench) -> float | None:
     """What balances must keep moving, and a user's task may be meant to."""
-    return 0.1 if bench.feet or isinstance(bench.task, ReachConfig) else None
+    return 0.1 if bench.feet or isinstance(bench.task, ReachConfig | LiftConfig) else None
 
 
 def _ground_contact(bench: Bench) -> float | None:
     if bench.feet:
         return 0.02 if bench.on_flat_ground is bench.trials else 0.1  # a blind walker finds a step with its shin
-    return 0.01 if isinstance(bench.task, ReachConfig) else None
+    return 0.01 if isinstance(bench.task, ReachConfig | LiftConfig) else None
 
 
 CRITERIA = {
@@ -180,6 +181,20 @@ CRITERIA = {
         _ground_contact,
         "{where} touches the ground for {value} of the time",
         "Put a cost on its coming near, or let it collide in training.",
+    ),
+    "grip_share": Criterion(
+        "Grip, of the stall torque",
+        "%",
+        _always(0.3),
+        "{where} would overheat: it holds its object with {value} of its stall torque, and should with {threshold}",
+        "Lower task.max_effort.",
+    ),
+    "drop_rate": Criterion(
+        "Dropped objects",
+        "%",
+        _always(0.1),
+        "it drops its object in {value} of its episodes",
+        "Train it for longer, with a higher cost of drop. `simreal check` shows whether its grip can hold at all.",
     ),
     "cruise_error": Criterion("Cruising: velocity error", "m/s"),
     "cruise_jitter": Criterion("Cruising: jitter", "rad"),

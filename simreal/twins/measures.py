@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from simreal.sim.model import floating_base
+from simreal.tasks.manipulation.lift import LiftConfig
 from simreal.tasks.tracking.track import FINAL_STAND_SECONDS
 from simreal.twins.bench import GRAVITY, STILL_SECONDS, Bench, has_crashed
 from simreal.twins.footfalls import Touches, find_soles, sort_contacts
@@ -130,7 +131,7 @@ def crash_rate(trials: list[Trial]) -> Measure:
 
 def measure_task(bench: Bench, trials: list[Trial]) -> Measures:
     """Of episodes with the task's own starts and commands."""
-    measures = {"crash_rate": crash_rate(trials)}
+    measures = {"crash_rate": crash_rate(trials)} | _of_grasps(bench, trials)
     if bench.has_rule(trials[0]):
         measures["success_rate"] = Measure(np.mean([not bench.has_failed(each) for each in trials]).item())
     if not (trials := sound(trials)):
@@ -138,6 +139,18 @@ def measure_task(bench: Bench, trials: list[Trial]) -> Measures:
     for name in (name for name in trials[0].scores if name.endswith("_error")):
         measures[name] = Measure(np.mean([trial.scores[name] for trial in trials]).item())
     return measures | _of_outputs(bench, trials) | _of_joints(bench, trials) | _of_contacts(bench, trials)
+
+
+def _of_grasps(bench: Bench, trials: list[Trial]) -> Measures:
+    """The grip is the RMS over the steps that hold the object, in the worst episode."""
+    if not isinstance(bench.task, LiftConfig):
+        return {}
+    gripper = bench.task.gripper
+    measures = {"drop_rate": Measure(np.mean([trial.scores["drop_rate"] for trial in trials]).item())}
+    torques = [np.nan_to_num(trial.log[f"true_torque.{gripper}"][trial.log["true_scene.held"] > 0]) for trial in trials]
+    if np.isfinite(stall := bench.limits.torque[bench.limits.joints.index(gripper)]):
+        measures["grip_share"] = Measure(float(max(map(_rms, torques)) / stall), gripper)
+    return measures
 
 
 def _of_outputs(bench: Bench, trials: list[Trial]) -> Measures:

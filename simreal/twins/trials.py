@@ -121,7 +121,8 @@ class Trials:
         self.groups |= {"sent": interface.outputs.names} if self.wiring else {}
         self.groups |= truth.groups | {"true_scene": list(first.judge()), "extra": controller.extra_names}
         if interface.camera:
-            self.camera = OnboardCamera(first.environment.worlds.spec.compile(), interface.camera, LOOKS, 1, 1)
+            nominal = first.environment.worlds.spec.compile()
+            self.camera = OnboardCamera(nominal, interface.camera.name, interface.camera.resolution, LOOKS, 1, 1)
 
     def _begin(self, scenario: Scenario) -> tuple[TaskOnPlant, Twin, Truth]:
         of_twin = np.random.default_rng([self.seed, scenario.episode])

@@ -18,6 +18,7 @@ from simreal.sim.rendering.onboard import OnboardCamera
 from simreal.spec.interface import IMAGE, Interface
 from simreal.twins.config import TwinConfig
 from simreal.twins.plant import TIMESTEP, Plant
+from simreal.twins.tracker import Tracker
 from simreal.twins.variation import GYRO_NOISE
 
 
@@ -54,7 +55,13 @@ class Twin:
         self.actuators = [list(self.wiring.joints).index(name) for name in outputs]
         self.sensors = [name for name in names(model, "sensor") if name in interface.inputs]
         has_own_imu = {"gyro", "orientation"} & set(self.sensors) and not is_floating(model)
-        self.base = None if has_own_imu else imu_joint(model)
+        self.base = (
+            None
+            if has_own_imu or not (is_floating(model) or {"gyro", "orientation"} & {*interface.inputs})
+            else imu_joint(model)
+        )
+        self.tracked = [name for name in self.sensors if interface.inputs[name].role == "external"]
+        self.tracker = config.tracker and Tracker(config.tracker, interface.dt, self.rng)
 
         self.counts = deque([self._count()] * (self.window + 1), maxlen=self.window + 1)
         self.in_flight: deque[tuple[int, np.ndarray]] = deque()
@@ -75,6 +82,8 @@ class Twin:
         if self.sensors:
             self.plant.forward()
         state.external = {name: data.sensor(name).data.copy() for name in self.sensors}
+        if self.tracker:
+            state.external |= self.tracker.read({name: state.external[name] for name in self.tracked})
         if self.base is not None:
             state.gyro = data.joint(self.base).qvel[3:] + self.rng.normal(0, GYRO_NOISE, 3)
             state.orientation = data.joint(self.base).qpos[3:].copy()

@@ -6,13 +6,14 @@ import mujoco
 import numpy as np
 
 from simreal.sim.actuators import DC_KD, DC_KP, motor_strength, output_names
-from simreal.sim.model import let_all_collide
+from simreal.sim.model import let_all_collide, names
 from simreal.spec.interface import Interface
+from simreal.spec.patterns import matching
 from simreal.twins.config import TwinConfig
 from simreal.twins.plant import TIMESTEP
 
 GYRO_NOISE = 0.02  # rad/s
-LOOKS = ["geom_rgba", "light_diffuse", "cam_pos"]
+LOOKS = ["geom_rgba", "light_diffuse", "cam_pos", "geom_size"]
 _DC_GAINS = [DC_KP, DC_KD]
 _CAMERA_PLAY = 0.003  # m
 
@@ -43,6 +44,10 @@ def build_variant(
     grip = off_nominal()
     for surface in (*spec.geoms, *spec.pairs):
         surface.friction *= grip
+    if config.sizes:
+        growth = off_nominal()
+        for name in matching(config.sizes, names(compiled, "geom"), "geom in twin.sizes"):
+            spec.geom(name).size *= growth
     if config.collide_all:
         let_all_collide(spec)
     outputs = controller and controller.outputs

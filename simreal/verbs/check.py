@@ -8,6 +8,7 @@ from simreal.runs.dry_run import check_task
 from simreal.runs.setup import resolve
 from simreal.sim.randomization.table import RandomizationTable
 from simreal.tasks.environment import TaskEnvironment
+from simreal.tasks.manipulation.grip_trial import try_grip
 
 
 @dataclass(frozen=True)
@@ -62,4 +63,7 @@ def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
         "actor sees": f"{', '.join(each.term for each in interface.terms)}: {environment.observer.size} numbers",
         "outputs": f"{interface.outputs.kind} at {1 / interface.dt:g} Hz, for {driven}",
     }
+    if grip := try_grip(model, interface.outputs, environment.binding.parameters):
+        facts["grip"] = str(grip)
+        problems += filter(None, [grip.problem])
     return CheckReport(facts, effects, problems)

@@ -1,5 +1,6 @@
 import logging
 import math
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from simreal.runtime.deployment import refuse_unless
 from simreal.runtime.wiring import WIRING_FILE, load_wiring, name_of
 from simreal.sim.model import load_spec, on_a_stand, silence_warnings, weld
 from simreal.twins.emulators.console import HELP, serve
+from simreal.twins.emulators.feeds import Feeds
 from simreal.twins.emulators.rig import Rig, build_plant
 
 log = logging.getLogger(__name__)
@@ -60,12 +62,17 @@ def emulate(
         from simreal.runs.twins import rig_in_task  # it needs torch
 
         rig = rig_in_task(task, wiring, rng, command)
-    with closing(import_class(f"simreal.twins.emulators.{name}:Device")(rig, driver.config)) as device:
+    with (
+        closing(import_class(f"simreal.twins.emulators.{name}:Device")(rig, driver.config)) as device,
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Feeds(rig.referee, wiring, Path(scratch))) as feeds,
+    ):
         folder = output_folder(as_path(out), f"{name_of(path)}-emulated")
-        wiring.changed({"driver": device.address, "emulated": True}).write_confirmed(folder)
+        served = wiring.model_copy(update={"sources": feeds.sources})
+        served.changed({"driver": device.address, "emulated": True}).write_confirmed(folder)
         try:
             log.info("Serving an emulated %s. In another terminal, use robot=%s\n%s", name_of(path), folder, HELP)
-            serve(device, seconds or math.inf)
+            serve(device, feeds, seconds or math.inf)
         finally:  # its address may soon be another device's
             for leftover in folder.glob(f"{WIRING_FILE}*"):
                 leftover.unlink()

@@ -14,6 +14,7 @@ from simreal.tasks.definition import TASK_FILE
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.arm import draft_arm
 from simreal.tasks.scaffold.folder import CONTENTS, write_folder
+from simreal.tasks.scaffold.lifter import draft_lifter
 from simreal.tasks.scaffold.source import open_robot
 from simreal.tasks.scaffold.tracker import write_clip
 from simreal.tasks.scaffold.walker import draft_walker
@@ -23,9 +24,10 @@ from simreal.tasks.scaffold.walker import draft_walker
 def new(
     robot: str | Path,
     *,
-    template: Literal["walk", "track", "reach"],
+    template: Literal["walk", "track", "reach", "lift"],
     feet: list[str] | None = None,
     tool: str | None = None,
+    gripper: str | None = None,
     clip: str | Path | None = None,
     clip_hz: PositiveFloat | None = None,
     out: str | Path | None = None,
@@ -33,16 +35,19 @@ def new(
     """Write a task and a wiring for a robot. Returns their folder as "out", and each repair and guess in "notes".
 
     robot: a URDF or MJCF file, or a name in MuJoCo Menagerie.
-    template: walk, at a commanded velocity; track, a motion clip; or reach, to bring a tool to a point.
+    template: walk, at a commanded velocity; track, a motion clip; reach, to bring a tool to a point; or lift.
     feet: for walk and track, the last link of each leg. By default, they are found.
     tool: for reach, a link or a site. By default, it is found.
+    gripper: for lift, the joint that opens the hand. By default, it is found.
     clip: for track, a CSV or npz file. By default, a clip is made up.
     clip_hz: the rate of a clip that stores none.
     out: the task's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a task", CONTENTS)
-    if tool if template != "reach" else feet:
+    if (tool and template != "reach") or (feet and template not in ("walk", "track")):
         raise SimrealError("feet is for template=walk or track, and tool is for template=reach. Leave the other out.")
+    if gripper and template != "lift":
+        raise SimrealError("gripper is for template=lift. Leave it out.")
     if (clip and template != "track") or (clip_hz and not clip):
         raise SimrealError("clip is for template=track, and clip_hz is for a clip. Leave out what is not needed.")
     silence_warnings()
@@ -53,6 +58,8 @@ def new(
             anatomy = Anatomy(source.spec, notes)
             if template == "reach":
                 draft = draft_arm(anatomy, tool, notes)
+            elif template == "lift":
+                draft = draft_lifter(anatomy, gripper, source.max_speeds, notes)
             else:
                 draft = draft_walker(anatomy, feet, source.max_speeds, notes)
             if template == "track":

@@ -54,12 +54,12 @@ def replay(bundle: str | Path, log: str | Path) -> dict[str, Any]:
 
 
 def _differences(controller: Controller, readings: Columns, outputs: np.ndarray, episodes: np.ndarray) -> np.ndarray:
-    scale, differences = np.array(controller.stored.scale), np.zeros(len(outputs))
+    scale, differences = np.array(controller.interface.outputs.span), np.zeros(len(outputs))
     for row in np.flatnonzero(np.isfinite(np.hstack([outputs, *readings.values()])).all(1)):  # a fault's row has none
         if row == 0 or episodes[row] != episodes[row - 1]:
             controller.reset()
         output = controller.step({name: rows[row] for name, rows in readings.items()})
-        differences[row] = np.abs((output - outputs[row].astype(np.float32)) / np.where(scale, scale, 1)).max()
+        differences[row] = np.abs((output - outputs[row].astype(np.float32)) / scale).max()
     return differences
 
 

@@ -55,5 +55,5 @@ def differences(run, bundle, scratch, steps=1000, episode_steps=100):
         "TorchScript": (scripted.reset, lambda row: scripted(torch.tensor(row))),
         "C": (compiled.reset, compiled.step),
     }
-    scale = controller.manifest["scale"]
+    scale = controller.interface.outputs.span
     return {name: recording.difference(*form, scale) for name, form in forms.items()}, recording

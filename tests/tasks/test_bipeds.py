@@ -18,7 +18,9 @@ def g1(training=False, **task):
 
 def follow_suggestions(environment, steps):
     for _ in range(steps):
-        outcome = environment.step(environment.observer.actions.towards(environment.task.suggest(environment.memory)))
+        outcome = environment.step(
+            environment.observer.actions.towards(environment.task.suggest(environment.memory), environment.memory)
+        )
     return outcome
 
 

@@ -225,7 +225,7 @@ def test_a_biped_s_first_guess_walks(robot):
     for _ in range(150):
         task.command[:] = torch.tensor([0.3, 0, 0])
         has_fallen |= environment.step(
-            environment.observer.actions.towards(task.suggest(environment.memory))
+            environment.observer.actions.towards(task.suggest(environment.memory), environment.memory)
         ).terminated
     assert (~has_fallen & (task.robot.position[:, 0] > 0.4)).sum() >= 6
 
@@ -238,7 +238,9 @@ def test_any_legged_robot_gets_a_clip_that_it_can_follow(robot):
     task = environment.task
     for _ in range(task.episode_steps):
         targets = task.suggest(environment.memory)
-        action = torch.zeros(4, 12) if targets is None else environment.observer.actions.towards(targets)
+        action = (
+            torch.zeros(4, 12) if targets is None else environment.observer.actions.towards(targets, environment.memory)
+        )
         environment.retire(environment.step(action).terminated.nonzero()[:, 0])
     assert environment.judge()["success"].sum() >= 3
     assert np.ptp(task.reference.clip.position, axis=0)[1:].min() > 0.03

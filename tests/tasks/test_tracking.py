@@ -47,7 +47,7 @@ def finished_share(environment, corrections):
     view = environment.reset_all()
     has_fallen = torch.zeros(environment.num_worlds, dtype=torch.bool)
     for _ in range(environment.task.episode_steps):
-        outcome = environment.step(environment.observer.actions.towards(corrections(view)))
+        outcome = environment.step(environment.observer.actions.towards(corrections(view), environment.memory))
         view, has_fallen = outcome.view, has_fallen | outcome.terminated
         if has_fallen.all():
             return 0

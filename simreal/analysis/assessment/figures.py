@@ -146,10 +146,10 @@ def _plot_margin(axes: Axes, bench: Bench, outcome: Outcome, measure: str) -> No
 
 
 _PLOTS: dict[str, Plot] = {
-    **dict.fromkeys(("success_rate", "crash_rate", "stops"), _plot_episodes),
+    **dict.fromkeys(("success_rate", "crash_rate", "stops", "drop_rate"), _plot_episodes),
     **dict.fromkeys(("chatter", "clamped_share"), _plot_command),
     **dict.fromkeys(("rest_jitter_share", "rest_speed"), _plot_rest),
-    **dict.fromkeys(("speed_share", "heat", "saturated_share", "at_stop_share"), _plot_joint),
+    **dict.fromkeys(("speed_share", "heat", "saturated_share", "at_stop_share", "grip_share"), _plot_joint),
     **dict.fromkeys(("foot_slip", "landing_speed", "self_contact_share", "ground_contact_share"), _plot_contact),
     **dict.fromkeys(MARGINS, _plot_margin),
     "drift": _plot_drift,

@@ -13,6 +13,7 @@ WORLDS = 16
 SECONDS = 1.0
 SMALLEST_EFFECT = 1e-8  # below this, a difference is rounding
 _SECONDS_PER_ACTION = 0.1
+_GUIDED_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,11 @@ class Motion:
     diverged: int
 
 
-def drive_randomly(environment: TaskEnvironment) -> Motion:
-    """Drive every world with the same random steps, whatever the policy would do and whenever it would end."""
+def drive_randomly(environment: TaskEnvironment, is_guided: bool = False) -> Motion:
+    """Drive every world with the same random steps, whatever the policy would do and whenever it would end.
+
+    If guided, it follows the task's suggestions instead, and for longer.
+    """
     generator = torch.Generator().manual_seed(0)
     interface = environment.interface
     hold = max(1, round(_SECONDS_PER_ACTION / interface.dt))
@@ -45,11 +49,13 @@ def drive_randomly(environment: TaskEnvironment) -> Motion:
     poses = []
     readings = []
     diverged = 0
-    for step in range(max(1, round(SECONDS / interface.dt))):
+    for step in range(max(1, round((_GUIDED_SECONDS if is_guided else SECONDS) / interface.dt))):
         if step % hold == 0:
             # Gentle in most worlds, so that a legged robot stays on its feet; saturating in others.
             action = 2 * torch.rand(environment.num_worlds, interface.outputs.action_size, generator=generator) - 1
             action *= torch.logspace(-1.5, 0, environment.num_worlds)[:, None]
+        if is_guided and (targets := environment.task.suggest(environment.memory)) is not None:
+            action = environment.observer.actions.towards(targets, environment.memory)
         diverged += int(environment.step(action).diverged.sum())
         poses.append(environment.worlds.qpos.clone())
         readings.append(torch.cat(list(environment.readings.values()), 1))
@@ -64,10 +70,15 @@ def measure_effect(name: str, entry: Entry, build: Callable[[RandomizationTable]
         return {name: entry.model_copy(update=fixed | {"every": entry.every and min(entry.every, SECONDS)})}
 
     low, high = entry.range
-    at_high = drive_randomly(build(pinned(high)))
-    effect = _difference(drive_randomly(build(pinned(low) if low < high else {})), at_high)
+    environment = build(pinned(high))
+    # Random steps seldom touch a loose object.
+    is_guided = environment.interface.hand is not None and any(
+        each.startswith("object") for each in entry.elements or ()
+    )
+    at_high = drive_randomly(environment, is_guided)
+    effect = _difference(drive_randomly(build(pinned(low) if low < high else {}), is_guided), at_high)
     if effect.is_nothing and low < 0 < high:  # the ends may mirror each other
-        return _difference(drive_randomly(build(pinned(0))), at_high)
+        return _difference(drive_randomly(build(pinned(0)), is_guided), at_high)
     return effect
 
 

@@ -54,7 +54,10 @@ class Distill(OnPolicy):
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:
-        taught, memories = self.teacher.unroll(steps, self.carried["teacher"])
+        seen = steps.fields.get("teacher_observation", steps.observation)
+        taught, memories = self.teacher.unroll(
+            StepSequence.unchecked(steps.fields | {"observation": seen}), self.carried["teacher"]
+        )
         self.carried["teacher"] = carry_over(memories, steps.done)
         self.store(StepSequence.unchecked(steps.fields | {"action": self.outputs.clip(taught.mode)}))
 

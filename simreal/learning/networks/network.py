@@ -56,10 +56,7 @@ class Network(nn.Module):
 
         Given `done`, `inputs` is instead a sequence over [time, world], and `memory` is from before its first step.
         """
-        features = self.normalizer(inputs)
-        if self.encoder:
-            parts = dict(zip(self.parts, features.split(list(self.parts.values()), -1), strict=True))
-            features = torch.cat(list((parts | {"image": self.encoder(parts["image"])}).values()), -1)
+        features = self._encoded(inputs) if self.encoder else self.normalizer(inputs)
         if self.estimator is not None:
             features = torch.cat([features, self.estimator(features).detach()], -1)
         if self.cell is not None:
@@ -70,6 +67,15 @@ class Network(nn.Module):
         if features.dim() == 2:
             return self.layers(features), memory
         return self.layers(features.flatten(0, 1)).unflatten(0, features.shape[:2]), memory
+
+    def _encoded(self, inputs: Tensor) -> Tensor:
+        """The normalizer would leave a picture as it is, at the cost of three passes over it."""
+        assert self.encoder
+        features, first = [], 0
+        for name, part in zip(self.parts, inputs.split(list(self.parts.values()), -1), strict=True):
+            columns = slice(first, first := first + part.shape[-1])
+            features.append(self.encoder(part) if name == "image" else self.normalizer(part, columns))
+        return torch.cat(features, -1)
 
     def estimate(self, inputs: Tensor) -> Tensor:
         """With the gradients that `forward` keeps from the estimator."""

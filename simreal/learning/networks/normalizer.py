@@ -26,8 +26,9 @@ class Normalizer(nn.Module):
         self.emphasis = nn.Buffer(torch.ones(size) if emphasis is None else emphasis, persistent=False)
         self.gain = nn.Buffer(self.emphasis.where(self.emphasis > 0, 1))
 
-    def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.shift) * self.gain).clamp(-CLIP, CLIP)
+    def forward(self, values: Tensor, columns: slice | None = None) -> Tensor:
+        shift, gain = (self.shift, self.gain) if columns is None else (self.shift[columns], self.gain[columns])
+        return ((values - shift) * gain).clamp(-CLIP, CLIP)
 
     @torch.no_grad()
     def update(self, values: Tensor) -> None:

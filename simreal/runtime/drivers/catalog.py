@@ -16,7 +16,8 @@ _PACKAGES = {"dynamixel_sdk": "dynamixel-sdk", "can": "python-can", "cyclonedds"
 @cache
 def shipped_drivers() -> list[str]:
     """Those that the shipped wirings name. The driver can_mit is the class CanMit in can_mit.py."""
-    return sorted({read_yaml(path)["driver"]["name"] for path in HARDWARE.glob("*.yaml")})
+    wirings = map(read_yaml, HARDWARE.glob("*.yaml"))
+    return sorted({wiring["driver"]["name"] for wiring in wirings if "driver" in wiring})
 
 
 def _shipped_class(name: str) -> type[Driver]:

@@ -12,6 +12,7 @@ from simreal._util.errors import SimrealError, unknown
 from simreal.sim.actuators import DC_KD, DC_KP, driven_joints, is_dc_motor, is_servo, is_spring, motor_strength
 from simreal.sim.model import names
 from simreal.sim.sensors import Sensor, channel_spans
+from simreal.spec.interface import QUATERNIONS
 
 Operation = Literal["scale", "add", "set"]
 
@@ -161,10 +162,15 @@ def _channels(_: mujoco.MjModel, sensors: list[Sensor]) -> list[Element]:
     """An orientation's error is a rotation vector, which is stored in the columns of its x, y and z."""
     spans = channel_spans(sensors)
     return [
-        Element(each.name, [*spans[each.name]][each.name == "orientation" :], [], each.reading, each.role != "command")
+        Element(each.name, [*spans[each.name]][each.name in QUATERNIONS :], [], each.reading, each.role != "command")
         for each in sensors
         if each.reading != "command"
     ]
+
+
+def _whole_readings(model: mujoco.MjModel, sensors: list[Sensor]) -> list[Element]:
+    spans = channel_spans(sensors)
+    return [replace(each, columns=[*spans[each.name]]) for each in _channels(model, sensors)]
 
 
 def _encoders(_: mujoco.MjModel, sensors: list[Sensor]) -> list[Element]:
@@ -204,6 +210,7 @@ QUANTITIES = {
     "sensor_noise": Quantity("reading_noise", "set", _channels),
     "sensor_bias": Quantity("sensor_bias", "add", _channels, "any", draw_per_axis=True),
     "sensor_quantization": Quantity("sensor_tick", "set", _channels),
+    "sensor_dropout": Quantity("sensor_dropout", "set", _whole_readings, shared=True),
     "action_delay": Quantity("actuator_delay", "set", _every("actuator", 1), shared=True),
     "sensor_delay": Quantity("sensor_delay", "set", _engine_sensors, shared=True),
     "colour": Quantity("geom_rgba", "add", _coloured, "any", draw_per_axis=True),

@@ -1,18 +1,17 @@
 """A robot's kinematics with its base fixed: chains, end points and inverse kinematics. No name is interpreted."""
 
 from collections.abc import Callable
-from itertools import product
 
 import mujoco
 import numpy as np
 from scipy.optimize import least_squares
 
 from simreal._util.errors import SimrealError, listed
+from simreal.sim import geometry
 from simreal.sim.actuators import driven_joints
 from simreal.sim.model import SHOW_ONLY, names
 
 MAX_JOINTS = 128
-_CORNERS = np.array(list(product((-1, 1), repeat=3)))
 Errors = Callable[[np.ndarray], np.ndarray]
 
 
@@ -26,9 +25,8 @@ class Anatomy:
         self.data = mujoco.MjData(model)
         self.joints, self.bodies = names(model, "joint"), names(model, "body")
         self.own_home = np.array([own_home[name] for name in self.joints]) if own_home else None
-        is_mimic = (model.eq_type == mujoco.mjtEq.mjEQ_JOINT) & (model.eq_obj2id >= 0)
-        followers = model.eq_obj1id[is_mimic].tolist()
-        self.mimics = list(zip(followers, model.eq_obj2id[is_mimic], model.eq_data[is_mimic], strict=True))
+        self.mimics = geometry.mimics(model)
+        followers = [follower for follower, _, _ in self.mimics]
         if followers:
             notes.append(f"Kept as followers of other joints: {listed(self.joints[each] for each in followers)}.")
         actuated = sorted(set(driven_joints(model).tolist()) - {-1})
@@ -40,17 +38,12 @@ class Anatomy:
 
     def pose(self, angles: np.ndarray) -> np.ndarray:
         """Runs forward kinematics, and returns the pose with its mimic joints filled in."""
-        qpos, qpos0 = self.data.qpos, self.model.qpos0
-        qpos[:] = angles
-        for follower, leader, coefficients in self.mimics:
-            qpos[follower] = qpos0[follower] + np.polyval(coefficients[4::-1], qpos[leader] - qpos0[leader])
-        mujoco.mj_kinematics(self.model, self.data)
-        return qpos.copy()
+        self.data.qpos = angles
+        geometry.pose(self.model, self.data, self.mimics)
+        return self.data.qpos.copy()
 
     def chain(self, body: int) -> list[int]:
-        """The joints between the base and a body, from the base outwards."""
-        own = np.flatnonzero(self.model.jnt_bodyid == body).tolist()
-        return [*self.chain(self.model.body_parentid[body]), *own] if body else []
+        return geometry.chain(self.model, body)
 
     def ends(self) -> list[int]:
         """The moving bodies that carry no further joint."""
@@ -62,21 +55,10 @@ class Anatomy:
         return np.flatnonzero(self.model.body_weldid == self.model.body_weldid[body])
 
     def shapes_of(self, bodies: np.ndarray) -> np.ndarray:
-        """Their geoms that collide."""
-        model = self.model
-        is_solid = (model.geom_group != SHOW_ONLY) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE)
-        return np.flatnonzero(np.isin(model.geom_bodyid, bodies) & is_solid)
+        return geometry.solid_shapes(self.model, bodies)
 
     def points_of(self, geom: int) -> np.ndarray:
-        """Its vertices, corners or extremes, in the world."""
-        model, data = self.model, self.data
-        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH:
-            first, count = (each[model.geom_dataid[geom]] for each in (model.mesh_vertadr, model.mesh_vertnum))
-            local = model.mesh_vert[first : first + count]
-        else:
-            is_box = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_BOX
-            local = (_CORNERS if is_box else np.vstack([np.eye(3), -np.eye(3)])) * model.geom_aabb[geom, 3:]
-        return data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T
+        return geometry.points_of(self.model, self.data, geom)
 
     def outline(self, bodies: np.ndarray) -> np.ndarray:
         return np.concatenate([np.empty((0, 3)), *map(self.points_of, self.shapes_of(bodies))])

@@ -10,10 +10,10 @@ from simreal._util.errors import SimrealError, listed, unknown
 from simreal.sim.model import names
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.scene import Draft, add_floor, add_home, add_view, exclude_overlaps, touching_pairs
-from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos
+from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos, solve_for_contact
 
 ACTION_SCALE = 1.0
-_UNDER_BASE = 0.002  # m: a turning base must not rub on the floor
+UNDER_BASE = 0.002  # m: a turning base must not rub on the floor
 _STARTS = 16
 _SAG = 0.05  # rad, under the worst load
 _BANDWIDTH = 20.0  # rad/s
@@ -51,8 +51,9 @@ def draft_arm(anatomy: Anatomy, tool_name: str | None, notes: list[str]) -> Draf
     site = "tool" if not spec.site("tool") else "reach_tool"
     looks = {"size": [round(0.015 * reach, 4)] * 3, "rgba": [0.85, 0.2, 0.15, 1], "group": 0}
     spec.body(anatomy.bodies[tool.body]).add_site(name=site, pos=tool.point.round(4), **looks)
-    servos = fit_servos(anatomy, _guess_servos(anatomy, notes), home, notes)
-    add_floor(spec, round(floor - _UNDER_BASE, 3))
+    servos = fit_servos(anatomy, guess_servos(anatomy, notes), home, notes)
+    solve_for_contact(spec)
+    add_floor(spec, round(floor - UNDER_BASE, 3))
     add_view(spec, (centre + shoulder) / 2, 1.3 * reach)
     add_home(spec, home)
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
@@ -146,7 +147,7 @@ def _reachable_box(
     return half
 
 
-def _guess_servos(anatomy: Anatomy, notes: list[str]) -> Servos:
+def guess_servos(anatomy: Anatomy, notes: list[str]) -> Servos:
     inertia, load = np.max([anatomy.inertia_and_load(pose) for pose in anatomy.random_poses], 0)
     wanted = np.maximum(load / _SAG, inertia * _BANDWIDTH**2)
     effort = effort_limits(anatomy, np.maximum(0.2 * wanted, 0.02 * wanted.max()), notes)

@@ -17,7 +17,7 @@ from simreal.tasks.scaffold.source import Source
 from simreal.tasks.scaffold.tracker import CLIP_FILES
 
 CONTENTS = ("task.yaml", "task.py", "wiring.yaml", MODEL_FILE, ASSET_FOLDER, *CLIP_FILES)
-_DEFAULT_SPEEDS = {"walk": 20.0, "track": 20.0, "reach": 3.0}  # rad/s
+_DEFAULT_SPEEDS = {"walk": 20.0, "track": 20.0, "reach": 3.0, "lift": 3.0}  # rad/s
 _SPEED_SHARE = 0.8  # of the wiring's limit, for the policy: a servo overshoots, and its speed is read coarsely
 _DIRECTIONS = [("forward", "backward"), ("to the left", "to the right"), ("up", "down")]
 

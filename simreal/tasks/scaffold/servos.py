@@ -1,6 +1,6 @@
 """Giving each driven joint a position servo, and the joint properties that robot files leave out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -45,9 +45,14 @@ def effort_limits(anatomy: Anatomy, needed: np.ndarray, notes: list[str]) -> np.
 
 
 def fit_servos(
-    anatomy: Anatomy, servos: Servos, home: np.ndarray, notes: list[str], top_speeds: Mapping[str, float] = {}
+    anatomy: Anatomy,
+    servos: Servos,
+    home: np.ndarray,
+    notes: list[str],
+    top_speeds: Mapping[str, float] = {},
+    replaced: Sequence[int] = (),
 ) -> Servos:
-    """Adds position servos where the model has none, and returns the gains and limits that result.
+    """Adds position servos where the model has none, or they are `replaced`. Returns the resulting gains and limits.
 
     The torque of one that has a top speed falls to nothing at that speed.
     """
@@ -58,6 +63,7 @@ def fit_servos(
     if not is_kept.all():
         removed = listed(np.array(names(model, "actuator"))[~is_kept])
         notes.append(f"Removed actuators that are not a joint's position servo: {removed}.")
+    is_kept &= ~np.isin(driven_joints(model), replaced)
     served = driven_joints(model)[is_kept]
     kp[served], kd[served] = asked_gains(model)[:, is_kept]
     for actuator, joint, keeps in zip(spec.actuators, driven_joints(model), is_kept, strict=True):
@@ -132,6 +138,13 @@ def _choose_solver(anatomy: Anatomy, kp: np.ndarray, home: np.ndarray) -> None:
         spec.add_text(name=WARP_SOLVER, data="Newton")
     for equality in (each for each in spec.equalities if each.type == mujoco.mjtEq.mjEQ_JOINT):
         equality.solref, equality.solimp[:2] = [2 * option.timestep, 1], 0.999  # a gear, not a spring
+
+
+def solve_for_contact(spec: mujoco.MjSpec) -> None:
+    """With PGS or a pyramidal cone, what an arm holds creeps out of its fingers."""
+    option = spec.option
+    option.solver, option.cone = mujoco.mjtSolver.mjSOL_NEWTON, mujoco.mjtCone.mjCONE_ELLIPTIC
+    option.impratio, option.ls_iterations = 10, 20
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

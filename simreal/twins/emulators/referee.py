@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from simreal._util.errors import SimrealError
+from simreal.tasks.manipulation.lift import Lift
 from simreal.twins.plant import TIMESTEP
 from simreal.twins.task_on_plant import TaskOnPlant
 
@@ -16,6 +18,7 @@ class Referee:
     def __init__(self, task: TaskOnPlant) -> None:
         self.task = task
         self.plant = task.plant
+        self.spec = task.environment.worlds.spec
         self.observer = task.environment.observer
         self.period = round(self.observer.interface.dt / TIMESTEP)
 
@@ -35,6 +38,13 @@ class Referee:
         action = outputs.clip(self.observer.actions.invert(torch.tensor(self.commands))[-1:])
         self.task.step(action[0].numpy(), {name: rows[0].numpy() for name, rows in self.memory.items()})
         self.memory = self.observer.act(action, self.memory)[1]
+
+    def put_in_hand(self) -> None:
+        task = self.task.task
+        if not isinstance(task, Lift):
+            raise SimrealError("This task has no object to hold.")
+        self.plant.forward()
+        task.put_in_hand()
 
     def inputs(self) -> dict[str, np.ndarray]:
         """All that the robot does not measure itself."""

@@ -1,0 +1,18 @@
+mass: {quantity: mass, range: [0.8, 1.2]}
+motor: {quantity: motor_strength, range: [0.8, 1.2]}
+damping: {quantity: damping, range: [0.7, 1.4]}
+dry_friction: {quantity: dry_friction, range: [0.6, 1.5]}
+armature: {quantity: armature, range: [0.8, 1.2]}
+backlash: {quantity: jnt_range, elements: "*_play", range: [0.1, 1.5]}
+action_delay: {quantity: action_delay, range: [0, 0.03]}
+encoder_offset: {quantity: encoder_offset, range: [-0.008, 0.008]}
+encoder_ticks: {quantity: sensor_quantization, elements: joint_pos, range: [0.001534, 0.001534]}
+object_size: {quantity: size, elements: "object_*", range: [0.75, 1.35]}
+object_mass: {quantity: mass, elements: object, range: [0.25, 2.5], distribution: log_uniform}
+object_friction: {quantity: friction, elements: "object_*", range: [0.4, 1.1], shared: true}
+tracker_noise: {quantity: sensor_noise, elements: object_pos, range: [0, 0.002]}
+tracker_bias: {quantity: sensor_bias, elements: object_pos, range: [-0.004, 0.004]}
+tracker_turn_noise: {quantity: sensor_noise, elements: object_orientation, range: [0, 0.05]}
+tracker_turn_bias: {quantity: sensor_bias, elements: object_orientation, range: [-0.05, 0.05]}
+tracker_delay: {quantity: sensor_delay, elements: "object_*", range: [0.02, 0.15]}
+tracker_dropouts: {quantity: sensor_dropout, elements: "object_*", range: [0, 0.4]}

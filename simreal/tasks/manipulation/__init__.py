@@ -1,0 +1,1 @@
+"""Picking an object up and putting it down."""
