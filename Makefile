@@ -37,6 +37,7 @@ benchmarks: $(VENV)/.installed-benchmarks $(VENV)/.installed-test
 	$(BIN)/python benchmarks/identification.py
 	$(BIN)/python benchmarks/off_policy.py
 	$(BIN)/python benchmarks/special_learners.py
+	$(BIN)/python benchmarks/manipulation.py
 	$(BIN)/python benchmarks/time_to_target.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/where_time_goes.py

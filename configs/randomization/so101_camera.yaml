@@ -1,6 +1,7 @@
 mass: {quantity: mass, range: [0.8, 1.2]}
 motor: {quantity: motor_strength, range: [0.8, 1.2]}
-damping: {quantity: damping, range: [0.7, 1.4]}
+stiffness: {quantity: kp, range: [0.8, 2.5], distribution: log_uniform, shared: true}
+damping: {quantity: damping, elements: [shoulder_pan, shoulder_lift, "*_flex", wrist_roll, gripper], range: [0.7, 13], distribution: log_uniform}  # published models differ tenfold
 dry_friction: {quantity: dry_friction, range: [0.6, 1.5]}
 armature: {quantity: armature, range: [0.8, 1.2]}
 backlash: {quantity: jnt_range, elements: "*_play", range: [0.1, 1.5]}

@@ -4,7 +4,7 @@ task:
   model: simreal:so101.xml
   dt: 0.04
   seconds: 7
-  training_seconds: 5
+  training_seconds: 5.2
   training_timestep: 0.01
   sensors: [joint_pos]  # the servo's own speed reading is coarse and late
   encoders: [shoulder_pan, shoulder_lift, elbow_flex, wrist_flex, wrist_roll, gripper]

@@ -9,6 +9,6 @@ randomization: so101_camera
 twin: {tracker: null}
 tuned:
   distill:
-    steps: 400_000
+    steps: 200_000
     worlds: 64
     algo: {horizon: 4, minibatches: 4, epochs: 2, recurrent: none, hidden: [128, 128], lr: 1.5e-3, initial_std: 0.2, vision: {shift: 0, latent: 64}}

@@ -8,4 +8,4 @@ task:
   reward: {lift: 0.5, carry: 2.0, placed: 1.0}
 tuned:
   ppo:
-    steps: 1_000_000
+    steps: 900_000

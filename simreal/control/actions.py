@@ -40,6 +40,10 @@ class ActionTerm(nn.Module):
         if outputs.action_filter_hz:
             self.memory_sizes["filtered_target"] = len(outputs.names)
         if outputs.max_lead:
+            # A servo that moves spends part of its lead on its own damping: the travel of this many steps.
+            self.lag = (torch.tensor(outputs.kd, dtype=dtype) / (dt * torch.tensor(outputs.kp, dtype=dtype))).clamp(
+                max=2
+            )
             self.memory_sizes |= {"position": len(outputs.names), "travel": len(outputs.names), "started": 1}
 
     def measure(self, position: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -58,8 +62,7 @@ class ActionTerm(nn.Module):
         if self.is_delta:
             target = self._within_limits(memory["target"] + target, centre)
         if self.outputs.max_lead:
-            # A servo that moves spends part of its lead on its own back-EMF, so it may lead by its travel as well.
-            here, travel = memory["position"] + (self.home - centre), memory["travel"]
+            here, travel = memory["position"] + (self.home - centre), memory["travel"] * self.lag
             target = _between(target, here - self.max_lead - (-travel).relu(), here + self.max_lead + travel.relu())
         if self.is_delta:
             memory["target"] = target

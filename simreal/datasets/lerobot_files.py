@@ -84,7 +84,9 @@ class Demonstrator:
         )
 
     def episode(self, world: int, length: int) -> Demonstration:
-        columns = {name: np.float32([row[name][world] for row in self.rows[:length]]) for name in self.elements}
+        columns = {
+            name: np.array([row[name][world] for row in self.rows[:length]], np.float32) for name in self.elements
+        }
         qpos, *looks = (np.array([rows[world] for rows in field]) for field in zip(*self.scenes[:length], strict=True))
         return Demonstration(columns, qpos, looks)
 
@@ -114,7 +116,7 @@ def write_lerobot(
     frames, elements = np.concatenate([np.arange(length) for length in lengths]), Demonstrator(environment).elements
     data = {name: np.concatenate([each.columns[name] for each in episodes]) for name in elements}
     data |= {
-        "timestamp": np.float32(frames / fps),
+        "timestamp": (frames / fps).astype(np.float32),
         "frame_index": frames,
         "episode_index": np.repeat(np.arange(len(lengths)), lengths),
     }

@@ -1,9 +1,11 @@
 """Hand-eye calibration: where a fixed webcam stands, from a marked cube that the arm's hand shows it in many poses."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +28,11 @@ PLACES = [
     for place in ("near left", "far left", "middle", "far right", "near right")
 ]
 _SHEET = HARDWARE / "marker_cube.svg"
-_ATTEMPTS = 5
+_ATTEMPTS, _OUTLIERS = 5, 2
 _FLUSH_SECONDS, _LOOK_SECONDS = 0.3, 2.0
 _STILL = 0.02  # rad
 # In widths of the cube:
-_LEAST_SPREAD, _WORST_ERROR = 0.5, 0.25
+_LEAST_SPREAD, _USUAL_ERROR, _WORST_ERROR = 0.5, 0.07, 0.25
 _TRUST_IN_GRIP = 0.15  # that the cube is right between the fingers' tips, against one pose
 
 log = logging.getLogger(__name__)
@@ -91,16 +93,27 @@ def fit_camera(hands: np.ndarray, sightings: list[Sighting], cube: MarkerCube, c
         return np.append(align(guess)[2], _TRUST_IN_GRIP * guess[1:])
 
     def align(guess: np.ndarray) -> tuple[np.ndarray, Rotation, np.ndarray]:
-        seen = np.array([cube.poses(each, guess[0] * config.resolution[0], np.inf)[0].position for each in sightings])
-        held = points + axes @ (width * guess[1:])
-        turn = Rotation.align_vectors(held - held.mean(0), seen - seen.mean(0))[0]
-        position = held.mean(0) - turn.apply(seen.mean(0))
-        return position, turn, (position + turn.apply(seen) - held) / width
+        """Where a sighting fits two ways, the one that agrees with the others counts."""
+        ways = [
+            [pose.position for pose in cube.poses(each, guess[0] * config.resolution[0], np.inf)] for each in sightings
+        ]
+        seen, held = np.array([each[0] for each in ways]), points + axes @ (width * guess[1:])
+        weights = np.ones(len(held))
+        for _ in range(5):
+            at_hand, at_camera = (np.average(each, 0, weights) for each in (held, seen))
+            turn = Rotation.align_vectors(held - at_hand, seen - at_camera, weights)[0]
+            position = at_hand - turn.apply(at_camera)
+            expected = turn.inv().apply(held - position)
+            seen = np.array([min(each, key=partial(math.dist, at)) for each, at in zip(ways, expected, strict=True)])
+            weights = 1 / (
+                1 + np.square((seen - expected) / (_USUAL_ERROR * width)).sum(1)
+            )  # a finger may hide a corner
+        return position, turn, (seen - expected) / width
 
     bounds = [0.2, -2, -2, -2], [5, 2, 2, 2]
-    best = least_squares(errors, [0.8, 0, 0, 0], bounds=bounds, diff_step=1e-3, loss="soft_l1", f_scale=0.1).x
+    best = least_squares(errors, [0.8, 0, 0, 0], bounds=bounds, diff_step=1e-3, loss="cauchy", f_scale=_USUAL_ERROR).x
     position, turn, left = align(best)
-    error = width * np.sqrt(np.square(left).sum(1).mean())
+    error = width * np.sqrt(np.sort(np.square(left).sum(1))[:-_OUTLIERS].mean())
     if error > _WORST_ERROR * width:
         raise SimrealError(
             f"The camera and the encoders disagree by {1000 * error:.0f} mm. Check the cube's `width`, the joints' "

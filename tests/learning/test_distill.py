@@ -119,7 +119,10 @@ def test_a_teacher_that_does_not_fit_is_refused_before_there_is_a_run(lift, teac
         ({"algo": "distill"}, "needs a teacher"),
         ({"algo": student_of("nowhere")}, "nowhere does not exist"),
         ({"algo": student_of(furuta_run)}, "learned task=furuta, on another model"),
-        ({"algo": student_of(teacher), "task": {"name": lift, "history": 2}}, "task.history=1, and the student 2"),
+        (
+            {"algo": student_of(teacher), "task": {"name": lift, "action_clip": 0.5}},
+            "task.action_clip=1.0, and the student 0.5",
+        ),
         ({"algo": student_of(teacher), "randomization": {"mass": {"range": [1, 2]}}}, "differs .* at 'mass'"),
         ({"algo": student_of(teacher, actor_sees=["privileged"])}, "Take privileged out"),
     ]:

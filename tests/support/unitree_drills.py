@@ -1,4 +1,4 @@
-"""What can go wrong on a Unitree alone: python unitree_drills.py FOLDER, in a network namespace. Prints the outcomes."""
+"""What can go wrong on a Unitree alone: python unitree_drills.py FOLDER, in a network namespace. Prints outcomes."""
 
 import json
 import os

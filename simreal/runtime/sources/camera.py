@@ -40,7 +40,7 @@ class Camera(Source):
         self.cv2 = cv2 = opencv()
         cv2.setNumThreads(1)  # the control loop needs a core
         device, (width, height) = self.config.device, self.config.resolution
-        self.file = Path(device) if str(device).lower().endswith((".bmp", ".png")) else None
+        self.file = Path(str(device)) if str(device).lower().endswith((".bmp", ".png")) else None
         self.written_at = 0
         if self.file:
             return

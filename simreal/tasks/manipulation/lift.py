@@ -41,7 +41,7 @@ class LiftConfig(TaskConfig):
     hold_seconds: PositiveFloat = 1.0
     start_noise: NonNegativeFloat = 0.07
     """In training."""
-    trust_in_suggestion: Fraction = 0.3
+    trust_in_suggestion: Fraction = 0.6
 
     @model_validator(mode="after")
     def _check(self) -> Self:

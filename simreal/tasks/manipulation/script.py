@@ -22,7 +22,8 @@ HOVER = 1.9
 _RATE, _LEAD_SECONDS = 4.0, 0.07  # of a PI loop around a servo
 _TURN_LENGTH, _DAMPING = 1.2, 0.4  # what a radian of the hand and of a joint count for
 _HOMING = 0.3
-_WIDEST_TURN = 1.05
+_SETTLED = 0.04
+_WIDEST_TURN = 1.2
 _DOWN = torch.tensor([0.0, 0, -1])
 
 
@@ -56,7 +57,8 @@ class Script:
         task = self.task
         way = (self.axes[:, self.joints[-1]].float() @ _DOWN).sign()
         turned = way * (task.worlds.qpos[:, self.columns[-1]].float() - self.home[-1]) + task.yaw
-        return task.yaw - math.pi / 2 * turned.sign() * (turned.abs() > _WIDEST_TURN)
+        widest = _WIDEST_TURN - 0.3 * ramp(task.yaw.abs(), 0.1, 0.5)  # so that a turn is given up early, or not at all
+        return task.yaw - math.pi / 2 * turned.sign() * (turned.abs() > widest)
 
     def pick(self) -> tuple[Tensor, Tensor]:
         """Where the hand should move, and whether to close it. It comes down a funnel, and rises after a miss."""
@@ -83,6 +85,10 @@ class Script:
         """By damped least squares. An empty hand turns to the object's yaw, and spare joints tend to their homes."""
         task = self.task
         axes = self.axes[:, self.joints].float()
+        is_settling = task.is_held & (
+            memory["travel"][:, self.gripper].abs() > _SETTLED * task.action_scale[self.gripper]
+        )
+        move = move * ~(is_settling & (closes > 0.5) & (task.raised < 0.2))[:, None]  # the grip must be firm first
         levers = (task.hand_position[:, None] - self.anchors[:, self.joints].float()) / task.width
         turns = _TURN_LENGTH * torch.cat([torch.ones(len(move), 2), ~task.is_held[:, None]], 1)
         linear = torch.where(self.is_hinge, torch.linalg.cross(axes, levers), axes / task.width)

@@ -70,6 +70,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     trunk = max(carried, key=lambda body: anatomy.model.body_mass[body])
     agility = _agility([top_speeds.get(anatomy.joints[joint]) for leg in legs for joint in leg.joints], size, notes)
     friction = np.array([spec.joint(anatomy.joints[joint]).frictionloss for joint in leg_joints])
+    stop_damping = 2 * np.median(servos.kd[leg_joints]) if is_biped else 5 * servos.kd[anatomy.driven].min()
     settings = {
         "is_biped": is_biped,
         "feet": dict(zip(foot_names, swing_phases(bottoms), strict=True)),
@@ -83,7 +84,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
         "strength": load / (biped.TUNED_LOAD if is_biped else _TUNED_LOAD),
         "action_scale": np.clip(2.5 * load / servos.kp[leg_joints].mean(), 0.25, 0.8 if is_biped else 1.0),
         "has_friction": not is_biped or (friction > _NEGLIGIBLE_DEAD_BAND * servos.kp[leg_joints]).any(),
-        "stop_damping": 2 * np.median(servos.kd[leg_joints]) if is_biped else 5 * servos.kd[anatomy.driven].min(),
+        "stop_damping": stop_damping or 0.05 * np.median(servos.kp[leg_joints]),  # a file's own servos may have no kd
         "body_height": 0.99 * height if is_biped else _settled_height(spec, notes) or height,
         "trunk": anatomy.bodies[trunk],
         "free_joint": free,

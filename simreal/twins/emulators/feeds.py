@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
 from simreal._util.errors import SimrealError, require_known
 from simreal._util.presets import import_class
 from simreal.runtime.sources import ros2
 from simreal.runtime.sources.base import SourceConfig
+from simreal.runtime.sources.camera import opencv
 from simreal.runtime.sources.catalog import source_configs
 from simreal.runtime.sources.udp import LOOPBACK
 from simreal.runtime.wiring import Wiring
@@ -98,11 +98,11 @@ class Topic(Feed):
 
 
 class Frames(Feed):
-    """Each is drawn on a thread, and replaces a file. As nonsense, it has half its size."""
+    """Each is drawn on a thread, and replaces a file. As nonsense, it has half its height."""
 
     def __init__(self, referee: "Referee", config: Any, file: Path) -> None:
         super().__init__(referee, config)
-        self.file = file
+        self.cv2, self.file = opencv(), file
         self.address = {"device": str(file)}
         self.thread: threading.Thread | None = None
         spec, camera = referee.spec, referee.observer.interface.camera
@@ -124,8 +124,10 @@ class Frames(Feed):
         self.thread.start()
 
     def _draw(self, qpos: np.ndarray, looks: list[np.ndarray], is_nonsense: bool) -> None:
-        frame = Image.frombytes("RGB", self.camera.resolution, self.camera.shoot(qpos, looks).tobytes())
-        frame.reduce(1 + is_nonsense).save(draft := self.file.with_suffix(".new"), "BMP")
+        frame = self.camera.shoot(qpos, looks).reshape(*self.camera.resolution[::-1], 3)[:: 1 + is_nonsense]
+        self.cv2.imwrite(
+            str(draft := self.file.with_suffix(".new.bmp")), self.cv2.cvtColor(frame, self.cv2.COLOR_RGB2BGR)
+        )
         draft.replace(self.file)
 
     def close(self) -> None:
