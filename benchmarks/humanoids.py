@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from buses import ISOLATED, emulated
 
 CASES = ["unitree", *(f"{kind}:{seed}" for kind in ("walk", "exercise", "captured") for seed in range(2))]
-EPISODES = {"walk": {"mujoco": 50, "drake": 20}, "track": {"mujoco": 20, "drake": 10}}
+EPISODES = {"walk": {"mujoco": 50, "drake": 10}, "track": {"mujoco": 20, "drake": 5}}
 COMMANDS = {"max_command": [0.8, 0.4, 0.8], "min_command": [-0.8, -0.4, -0.8]}
 HOISTS, WALK_SECONDS = 5, 6
 
@@ -38,7 +38,7 @@ def task_of(kind, folder):
     if kind == "captured":
         return ["task=g1_track", f"task.clip={folder / 'captured.npz'}", "task.clip_seconds=[0,5]"]
     if kind == "exercise":
-        return ["task=g1_track", "steps=2000000"]  # a quarter of the default
+        return ["task=g1_track", "steps=1000000"]  # an eighth of the default
     if kind == "walk":
         return ["task=g1_walk"]
     if not (made := RESULTS / f"humanoid-{kind}").exists():
@@ -119,7 +119,7 @@ def main(folder, *cases):
                     cell(f"{name}-{engine}", partial(on_twins, bundle, engine, COMMANDS if walks_a_g1 else {}))
                 if walks_a_g1:
                     cell(f"{name}-{engine}-gait", partial(of_g1_gait, bundle, engine))
-            if case.startswith("walk"):
+            if case == "walk:0":
                 cell(f"{name}-assess", partial(assessed, bundle))
 
 

@@ -28,7 +28,7 @@ from buses import emulated
 from hand_eye import find_camera
 
 CASES = [*(f"{task}:{seed}" for task in ("lift", "place") for seed in range(3)), "student", "pictures", "bus"]
-EPISODES = {"mujoco": 50, "drake": 10}
+EPISODES = {"mujoco": 50, "drake": 6}
 PLACES = 20
 SHOWN = ("success_rate", "drop_rate", "grip_share", "ground_contact_share", "distance_error")
 

@@ -20,7 +20,7 @@ task:
   wake_degrees: 5
   mirror: {swap: {left: right}, negate: ["*_roll_joint", "*_yaw_joint"]}
   action_scale: 0.8
-  action_filter_hz: 9
+  action_filter_hz: 8
   max_speed: {"*": 20}
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
@@ -30,7 +30,7 @@ task:
   fall_height: 0.55  # on its knees
   fall_degrees: 45
   least_foot_gap: 0.75
-  pose_weights: {"*": 0, "*_hip_roll_joint": 1, "*_hip_yaw_joint": 3, "*_hip_pitch_joint": 0.1, "waist_*": 2}
+  pose_weights: {"*": 0, "*_hip_roll_joint": 1, "*_hip_yaw_joint": 5, "*_hip_pitch_joint": 0.1, "waist_*": 2}
   max_command: [1.0, 0.5, 1.0]
   standing_share: 0.2
   command_change_seconds: 5
@@ -68,4 +68,4 @@ tuned:
   ppo:
     steps: 6_000_000
     worlds: 256
-    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.85, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.15, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}
+    algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.85, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.35, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}
