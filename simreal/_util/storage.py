@@ -64,16 +64,14 @@ def write_csv(path: Path, rows: Iterable[Iterable[str | float | None]]) -> None:
 
 
 def read_text(path: Path, max_bytes: int, kind: str) -> str:
-    """Reads a user's file, in UTF-8 or UTF-16."""
+    """Reads a user's file, in UTF-8 or UTF-16, or as Excel saves it on Windows."""
     if not path.is_file():
         raise SimrealError(f"{path} does not exist. Check the path.")
     if path.stat().st_size > max_bytes:
         raise SimrealError(f"{path} is larger than the {max_bytes // 10**6} MB that {kind} may be.")
-    raw = path.read_bytes()
-    try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise SimrealError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    from bs4 import UnicodeDammit  # here, since it would slow `simreal --help`
+
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def read_json(path: Path, newest: int, fix: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from simreal._util.full_disk import fresh_folder
 from simreal._util.outputs import all_at_once, check_out, output_folder
 from simreal._util.presets import model_path
 from simreal._util.settings import ONE_OR_MORE, Seed, checked, parse, to_yaml
-from simreal._util.storage import write_atomically, write_json
+from simreal._util.storage import as_path, write_atomically, write_json
 from simreal.analysis.reports.page import REPORT_FILE
 from simreal.learning.networks.dynamics import DynamicsKind, check_available
 from simreal.learning.networks.residual import RESIDUAL_FILE
@@ -37,6 +37,10 @@ _MOST_SECONDS = {"least_squares": 40, "npdr": 8}  # of windows: more adds time, 
 _HELD_OUT_EVERY = 5
 _FEWEST_WINDOWS = 4
 _FINE_UP_TO = 3  # joints: a step of 1 ms. Larger robots get 2 ms
+_UNMEASURED_TIME = (
+    "LeRobot's times are frame numbers over its rate, and were not measured. A fitted delay, damping or armature "
+    "is right only if that rate was kept."
+)
 
 Method = Literal["least_squares", "npdr"]
 Paths = Annotated[Sequence[str | Path], ONE_OR_MORE, Field(min_length=1, max_length=MAX_LOGS)]
@@ -51,6 +55,7 @@ def identify(
     logs: Paths,
     columns: Mapping[str, Any] | None = None,
     units: Mapping[str, Any] | None = None,
+    calibration: str | Path | None = None,
     held_out: Paths | None = None,
     fit: Annotated[Sequence[Fittable], ONE_OR_MORE] | None = None,
     method: Method = "least_squares",
@@ -68,6 +73,7 @@ def identify(
     logs: simreal's own logs, CSV or JSON files, ROS bags or MCAP files, or LeRobot datasets.
     columns: which are time, joint_pos, joint_vel, command, enabled and kp, such as columns.joint_pos=[q1,q2].
     units: those that are not SI, such as units.time=ms or units.joint_pos=deg.
+    calibration: for a LeRobot dataset, the calibration file of the arm that recorded it.
     held_out: logs to judge the fit on. By default, every fifth window of `logs` is kept for that.
     fit: some of mass, com, inertia, damping, dry_friction, armature, motor_strength and action_delay. By default, all.
     method: least_squares; or npdr, a neural posterior.
@@ -97,12 +103,15 @@ def identify(
         sheet = read_sheet(Path(each))
         if floats:
             check_base_is_fixed(sheet, stand)
-        readers.append((is_held_out, reader := RecordingReader(sheet, naming, scales, nominal)))
+        readers.append((is_held_out, reader := RecordingReader(sheet, naming, scales, nominal, as_path(calibration))))
         if list(reader.positions) != list(readers[0][1].positions):
             raise SimrealError(f"{each} has other joints than {logs[0]}. Name the same ones, with columns.joint_pos.")
         if not (own := cut(reader.recordings(), window)):
             raise SimrealError(f"{each} has no stretch of {window:g} s without a gap. Record more, or shorten window=.")
         found.append(own)
+    has_lerobot = any(each.sheet.is_lerobot for _, each in readers)
+    if calibration and not has_lerobot:
+        raise SimrealError("calibration is for LeRobot datasets. Leave it out.")
     fitted, judged = _split(*_without_repeats(found, len(logs)), window, _MOST_SECONDS[method])
 
     unknowns = Unknowns(nominal, fitted, fit or FITTABLE)
@@ -124,7 +133,7 @@ def identify(
     posterior = posterior.widened(findings.overconfidence(**errors))
     result: dict[str, Any] = {"format": FORMAT, "model": path.name, "method": method, "window": window}
     result["verdict"] = findings.verdict(errors["held_out"], window)
-    result["warnings"] = notes + findings.warnings(unknowns, posterior, **errors)
+    result["warnings"] = notes + [_UNMEASURED_TIME] * has_lerobot + findings.warnings(unknowns, posterior, **errors)
     result |= errors | {"parameters": findings.describe_parameters(unknowns, posterior)}
     result["logs"] = [
         {"path": each.sheet.label, "held_out": is_held_out, "joint_pos": each.positions, "command": each.commands}

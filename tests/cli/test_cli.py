@@ -192,7 +192,7 @@ def test_a_user_s_config_folder_and_relative_paths(multirun, cli, tmp_path):
     assert simreal.evaluate(run, episodes=1)["length"] == 50
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_yaml_is_read_as_editors_save_it(encoding):
     Path("table.yaml").write_bytes("# é\r\nlate:\r\n  range: [1e-3, 2E-2]\r\n".encode(encoding))
     assert read_rows("table.yaml") == {"late": {"range": [0.001, 0.02]}}

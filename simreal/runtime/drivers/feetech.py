@@ -68,12 +68,26 @@ class FeetechConfig(SerialConfig):
     """The supply of an emulator."""
 
 
-class _Calibration(Settings):
+class ServoCalibration(Settings):
     id: int
     drive_mode: int = 0  # flips only LeRobot's percent scales
     homing_offset: int
     range_min: int
     range_max: int
+
+
+def read_calibration(path: Path) -> dict[str, ServoCalibration]:
+    """LeRobot's file, by joint."""
+    text = read_text(path, MAX_YAML_BYTES, "a calibration")
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SimrealError(f"{path} is not LeRobot's calibration, which is JSON: {one_line(error)}.") from None
+    entries = parse(RootModel[dict[str, ServoCalibration]], content, path.name).root
+    for name, entry in entries.items():
+        if not 0 <= entry.range_min < entry.range_max < 4096:
+            raise SimrealError(f"{path} gives '{name}' no range within 0 to 4095. Calibrate it in LeRobot again.")
+    return entries
 
 
 def encode(id_: int, instruction: int, parameters: bytes) -> bytes:
@@ -108,18 +122,11 @@ class Feetech(ServoBus):
         self.ends = cycle(range(STATUS.address + 1, STATUS.address + 7))
         self.torque_read_at = 0.0
 
-    def _read_calibration(self, path: Path) -> list[_Calibration]:
-        text = read_text(path, MAX_YAML_BYTES, "a calibration")
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise SimrealError(f"{path} is not LeRobot's calibration, which is JSON: {one_line(error)}.") from None
-        entries = parse(RootModel[dict[str, _Calibration]], content, path.name).root
+    def _read_calibration(self, path: Path) -> list[ServoCalibration]:
+        entries = read_calibration(path)
         for name, at in zip(self.joints, self.ids, strict=True):
             if name not in entries or entries[name].id != at:
                 raise SimrealError(f"{path} does not give '{name}' the id {at}, as the wiring does. Is it this arm's?")
-            if not 0 <= entries[name].range_min < entries[name].range_max < 4096:
-                raise SimrealError(f"{path} gives '{name}' no range within 0 to 4095. Calibrate it in LeRobot again.")
         return [entries[name] for name in self.joints]
 
     def meaning(self) -> Any:

@@ -1,7 +1,7 @@
 """Mapping a log's columns to joints, and its units to SI."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import mujoco
 import numpy as np
@@ -17,10 +17,15 @@ UnitList = Annotated[list[Unit], ONE_OR_MORE]
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _FACTORS = {"rad": 1.0, "deg": math.pi / 180, "rpm": math.pi / 30}
 _DEFAULT_PREFIXES = {
-    "joint_pos": ("joint_pos", "/joint_states.position", "observation.state"),
-    "joint_vel": ("joint_vel", "/joint_states.velocity"),
-    "command": ("sent", "output", "action"),
+    "joint_pos": ("joint_pos", "/joint_states.position", "observation.state", "*/joint_states.position", "*.feedback"),
+    "joint_vel": ("joint_vel", "/joint_states.velocity", "*/joint_states.velocity"),
+    "command": ("sent", "output", "action", "*.reference"),
 }
+
+
+class Linear(NamedTuple):
+    scale: float
+    offset: float
 
 
 class Columns(Settings):
@@ -29,6 +34,7 @@ class Columns(Settings):
     time: str | None = None
     joint_pos: Names | None = None
     joint_vel: Names | None = None
+    """An empty list leaves them out."""
     command: Names | None = None
     enabled: str | None = None
     """Zero while the motors are off."""
@@ -55,6 +61,8 @@ def require_column(sheet: Sheet, name: str) -> str:
 def match(sheet: Sheet, key: str, given: list[str] | dict[str, str] | None, orders: list[list[str]]) -> dict[str, str]:
     """Maps joints to columns. `orders` lists the joint orders that a list may follow, the complete one first."""
     joints = orders[0]
+    if given is not None and not given:
+        return {}
     if isinstance(given, dict):
         require_known(f"joint in columns.{key}:", given, joints)
         return {joint: require_column(sheet, given[joint]) for joint in joints if joint in given}
@@ -77,6 +85,9 @@ def match(sheet: Sheet, key: str, given: list[str] | dict[str, str] | None, orde
 
 
 def _column_of(sheet: Sheet, prefix: str, joint: str) -> str | None:
+    if prefix.startswith("*"):  # any topic, if only one has this joint
+        found = [name for name in sheet.names if name.endswith(f"{prefix[1:]}.{joint}")]
+        return found[0] if len(found) == 1 else None
     candidates = (joint, f"{joint}.pos", f"main_{joint}")  # the last two are LeRobot's names for a motor
     return next(filter(None, (sheet.find(f"{prefix}.{name}") for name in candidates)), None)
 
@@ -87,8 +98,12 @@ def by_joint(key: str, units: list[Unit] | None, joints: list[str]) -> dict[str,
     return dict(zip(joints, (units or []) * len(joints), strict=False))
 
 
-def to_si(values: np.ndarray, unit: Unit, model: mujoco.MjModel, joint: int, is_rate: bool = False) -> np.ndarray:
+def to_si(
+    values: np.ndarray, unit: Unit | Linear, model: mujoco.MjModel, joint: int, is_rate: bool = False
+) -> np.ndarray:
     """A percentage, which starts at 0 or at -100, refers to the joint's range in the model."""
+    if isinstance(unit, Linear):
+        return values * unit.scale + unit.offset * (not is_rate)
     if unit not in ("percent", "signed_percent"):
         return values * (_FACTORS[unit] if isinstance(unit, str) else unit)
     if joint < 0 or not model.jnt_limited[joint]:

@@ -33,7 +33,9 @@ def read_lerobot(folder: Path) -> Sheet:
         for name, feature in features.items():
             values = np.array(table[name].to_pylist(), dtype=float).reshape(rows, -1)
             elements = feature.get("names") or range(values.shape[1])
-            elements = next(iter(elements.values())) if isinstance(elements, dict) else elements
+            elements = np.ravel(list(elements.values() if isinstance(elements, dict) else elements))
+            if len(elements) != values.shape[1]:  # it names the axes, not the elements
+                elements = range(values.shape[1])
             if values.shape[1] == 1 and not feature.get("names"):
                 columns[name] = values[:, 0]
             else:
@@ -42,4 +44,4 @@ def read_lerobot(folder: Path) -> Sheet:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise SimrealError(f"The dataset {folder} is damaged, or unlike its info.json: {one_line(error)}.") from None
-    return Sheet.of(folder, columns)
+    return Sheet.of(folder, columns, is_lerobot=True)

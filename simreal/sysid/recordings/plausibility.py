@@ -69,7 +69,7 @@ def check_velocity(where: str, time: np.ndarray, position: np.ndarray, velocity:
         causes = [cause for factor, cause in _LIKELY_CAUSES.items() if 0.6 < ratio / factor < 1.4]
         raise SimrealError(
             f"{where}: the velocity is {ratio:.3g} times the position's rate of change.\n"
-            + (f"It seems that {causes[0]}." if causes else "Check columns.joint_vel and its unit, or leave it out.")
+            + (f"It seems that {causes[0]}." if causes else "Check its column and unit, or add 'columns.joint_vel=[]'.")
         )
 
 

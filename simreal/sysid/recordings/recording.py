@@ -1,9 +1,11 @@
 """From a sheet to recordings: stretches of joint motion with no gap, and the commands in force."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -12,7 +14,18 @@ from simreal._util.errors import SimrealError, listed
 from simreal.sim.actuators import asked_gains, driven_joints, is_servo, output_names
 from simreal.sim.model import names
 from simreal.sysid.recordings import plausibility
-from simreal.sysid.recordings.columns import SECONDS, Columns, Units, by_joint, match, require_column, to_si
+from simreal.sysid.recordings.columns import (
+    SECONDS,
+    Columns,
+    Linear,
+    Unit,
+    Units,
+    by_joint,
+    match,
+    require_column,
+    to_si,
+)
+from simreal.sysid.recordings.lerobot_units import resolve_units
 from simreal.sysid.recordings.sheet import Sheet
 
 Series = tuple[np.ndarray, np.ndarray]  # times, and values
@@ -39,7 +52,9 @@ class Recording:
 
 
 class RecordingReader:
-    def __init__(self, sheet: Sheet, columns: Columns, units: Units, model: mujoco.MjModel) -> None:
+    def __init__(
+        self, sheet: Sheet, columns: Columns, units: Units, model: mujoco.MjModel, calibration: Path | None = None
+    ) -> None:
         self.sheet = sheet
         self.columns = columns
         self.units = units
@@ -56,8 +71,12 @@ class RecordingReader:
         self._require_all("command", self.outputs, self.commands)
         if isinstance(columns.command, list) and (np.diff(self.driven) < 0).any():
             log.warning("Commands are taken in the order of the actuators: %s.", ", ".join(self.outputs))
-        self.position_units = by_joint("joint_pos", units.joint_pos, list(self.positions))
         self._numbers = cache(sheet.read)
+        named = by_joint("joint_pos", units.joint_pos, list(self.positions))
+        self.position_units: Mapping[str, Unit | Linear] = named
+        if sheet.is_lerobot:
+            readings = {joint: self._numbers(column) for joint, column in self.positions.items()}
+            self.position_units = resolve_units(sheet.label, readings, named, calibration, model)
 
     def _joints_to_measure(self) -> list[str]:
         model = self.model
@@ -71,6 +90,8 @@ class RecordingReader:
             raise SimrealError(
                 f"{self.sheet.label} has no column that is known to be the {key} of {listed(missing)}.\n"
                 f"Name them, as columns.{key}=[...], from: {listed(self.sheet.names, 24)}."
+                + f" These topics are of kinds that are not read: {listed(self.sheet.skipped, 12)}."
+                * bool(self.sheet.skipped)
             )
 
     def recordings(self) -> list[Recording]:

@@ -22,6 +22,9 @@ class Sheet:
     facts: LogFacts = field(default_factory=LogFacts)
     """The deploy.json of a log that simreal wrote."""
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    skipped: list[str] = field(default_factory=list)
+    """A bag's topics that give no column."""
+    is_lerobot: bool = False
 
     @classmethod
     def of(cls, label: object, columns: Mapping[str, np.ndarray], **more: Any) -> Self:
