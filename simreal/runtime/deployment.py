@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from simreal._util.errors import SimrealError, Stopped, one_line
+from simreal._util.errors import SimrealError, Stopped, listed, one_line
 from simreal._util.outputs import check_out, output_folder
 from simreal._util.storage import write_json
 from simreal.runtime.commands import CommandSource
@@ -164,6 +164,14 @@ def _check_options(robot: WiredRobot, path: Path, options: Options) -> None:
     require_confirmed(wiring, path, options.dry_run)
     if options.dry_run:
         return
+    if not wiring.emulated and (
+        unsure := {name: joint.guessed for name, joint in wiring.joints.items() if joint.guessed}
+    ):
+        keys = listed(sorted({key for keys in unsure.values() for key in keys}))
+        raise SimrealError(
+            f"{path} has only a guess at the {keys} of {listed(unsure)}.\n"
+            "Set them to the robot's, and remove each joint's `guessed`."
+        )
     if wiring.accepts != "position" and not robot.driver.watchdog and not options.accept_no_watchdog:
         raise SimrealError(
             f"This device has no watchdog: if this computer fails, it keeps its last {wiring.accepts} for good.\n"

@@ -50,6 +50,8 @@ class Joint(Settings):
     """`calibrate` keeps an offset that it finds this near, since a hand is less exact than a factory's zero."""
     positive: str = ""
     """Which way is positive, in words."""
+    guessed: list[Literal["range", "max_speed", "max_effort"]] = Field(default=[])
+    """Limits that nobody has confirmed. They keep torque off."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

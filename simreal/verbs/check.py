@@ -1,9 +1,11 @@
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from simreal._util.errors import SimrealError
 from simreal._util.settings import Choice, checked
 from simreal.analysis.evaluation import audit
+from simreal.analysis.evaluation.idling import problems_at_rest
 from simreal.runs.dry_run import check_task
 from simreal.runs.setup import resolve
 from simreal.sim.randomization.table import RandomizationTable
@@ -37,7 +39,8 @@ def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
 
     environment = build(setup.randomization)
     check_task(setup, environment)
-    problems, effects = [], {}
+    with closing(setup.mujoco_environment(audit.WORLDS, seed=0)) as left_alone:
+        problems, effects = problems_at_rest(left_alone), {}
     if diverged := audit.drive_randomly(environment).diverged:
         problems.append(f"The physics diverged {diverged} times under random actions. Shorten the model's timestep.")
     for parameter in environment.binding.parameters:

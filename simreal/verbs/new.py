@@ -13,9 +13,11 @@ from simreal.sim.model import silence_warnings
 from simreal.tasks.definition import TASK_FILE
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.arm import draft_arm
+from simreal.tasks.scaffold.axes import axes_of_walker, up_of_arm
+from simreal.tasks.scaffold.conventions import AngleUnit, Axis, Conventions, LengthUnit
 from simreal.tasks.scaffold.folder import CONTENTS, write_folder
 from simreal.tasks.scaffold.lifter import draft_lifter
-from simreal.tasks.scaffold.source import open_robot
+from simreal.tasks.scaffold.source import Source, open_robot
 from simreal.tasks.scaffold.tracker import write_clip
 from simreal.tasks.scaffold.walker import draft_walker
 
@@ -30,6 +32,10 @@ def new(
     gripper: str | None = None,
     clip: str | Path | None = None,
     clip_hz: PositiveFloat | None = None,
+    length_unit: LengthUnit | None = None,
+    angle_unit: AngleUnit | None = None,
+    up: Axis | None = None,
+    forward: Axis | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
     """Write a task and a wiring for a robot. Returns their folder as "out", and each repair and guess in "notes".
@@ -41,6 +47,10 @@ def new(
     gripper: for lift, the joint that opens the hand. By default, it is found.
     clip: for track, a CSV or npz file. By default, a clip is made up.
     clip_hz: the rate of a clip that stores none.
+    length_unit: a URDF's, if not m: cm or mm.
+    angle_unit: deg, for a URDF whose joints' limits are in degrees.
+    up: the URDF's axis that points up, such as y or -z. By default, it is found.
+    forward: the same, for the way ahead.
     out: the task's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a task", CONTENTS)
@@ -53,9 +63,9 @@ def new(
     silence_warnings()
     notes: list[str] = []
     with tempfile.TemporaryDirectory() as meshes, tempfile.TemporaryDirectory() as whole:
-        source = open_robot(str(robot), Path(meshes), notes)
         try:
-            anatomy = Anatomy(source.spec, notes)
+            conventions = Conventions(length_unit, angle_unit, up, forward)
+            source, anatomy = _open_upright(str(robot), Path(meshes), conventions, template in ("walk", "track"), notes)
             if template == "reach":
                 draft = draft_arm(anatomy, tool, notes)
             elif template == "lift":
@@ -74,3 +84,19 @@ def new(
         with all_at_once(folder, last=TASK_FILE) as files:
             shutil.copytree(whole, files, dirs_exist_ok=True)
     return {"out": folder, "notes": notes}
+
+
+def _open_upright(
+    robot: str, scratch: Path, conventions: Conventions, is_legged: bool, notes: list[str]
+) -> tuple[Source, Anatomy]:
+    source = open_robot(robot, scratch, notes, conventions)
+    anatomy = Anatomy(source.spec, notes)
+    if conventions.up or conventions.forward or not source.is_urdf:
+        return source, anatomy
+    up, forward = axes_of_walker(anatomy) if is_legged else (up_of_arm(anatomy), "x")
+    if (up, forward) == ("z", "x"):
+        return source, anatomy
+    notes[:] = [
+        f"Turned it upright: the file seems to have {up} up and {forward} forward. If not, give up= and forward=."
+    ]
+    return _open_upright(robot, scratch, conventions._replace(up=up, forward=forward), is_legged, notes)

@@ -5,13 +5,17 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
 
 from simreal._util.errors import SimrealError, listed
 from simreal.sim import geometry
-from simreal.sim.actuators import driven_joints
+from simreal.sim.actuators import driven_joints, is_servo
 from simreal.sim.model import SHOW_ONLY, names
 
 MAX_JOINTS = 128
+_ENDLESS = 13.0  # rad: a limit beyond two turns is a stand-in for none
+_LOOPS = [int(mujoco.mjtEq.mjEQ_CONNECT), int(mujoco.mjtEq.mjEQ_WELD)]
+_LOOP_WEIGHT, _WIDEST_GAP = 100.0, 0.001  # per metre; m
 Errors = Callable[[np.ndarray], np.ndarray]
 
 
@@ -31,10 +35,69 @@ class Anatomy:
             notes.append(f"Kept as followers of other joints: {listed(self.joints[each] for each in followers)}.")
         actuated = sorted(set(driven_joints(model).tolist()) - {-1})
         self.driven = actuated or [joint for joint in range(model.njnt) if joint not in followers]
-        is_limited = model.jnt_limited.astype(bool)[:, None]
-        self.low, self.high = np.where(is_limited, model.jnt_range.clip(-2 * np.pi, 2 * np.pi), [-np.pi, np.pi]).T
+        self._find_ranges(notes)
+        self.loops = np.flatnonzero(np.isin(model.eq_type, _LOOPS) & model.eq_active0).tolist()
+        in_loops = {joint for loop in self.loops for joint in self._joints_of_loop(loop)}
+        self.loop_joints = sorted(in_loops - {*followers})
         self.zero = self.pose(model.qpos0.clip(self.low, self.high))
         self.random_poses = np.random.default_rng(0).uniform(*self.inside_limits(0), (300, model.njnt))
+
+    def _find_ranges(self, notes: list[str]) -> None:
+        """A joint with no limits gets half a turn each way from its home."""
+        model = self.model
+        middle = model.qpos0 if self.own_home is None else self.own_home
+        is_limited = model.jnt_limited.astype(bool) & (np.abs(model.jnt_range).max(1) < _ENDLESS)
+        stated = model.jnt_range.clip(middle[:, None] - 2 * np.pi, middle[:, None] + 2 * np.pi)
+        for actuator, joint in enumerate(driven_joints(model)):
+            if (
+                joint >= 0
+                and not is_limited[joint]
+                and is_servo(model)[actuator]
+                and model.actuator_ctrllimited[actuator]
+            ):
+                is_limited[joint], stated[joint] = True, model.actuator_ctrlrange[actuator]
+        self.low, self.high = np.where(is_limited[:, None], stated, middle[:, None] + [-np.pi, np.pi]).T
+        self.guesses: dict[str, list[int]] = {"range": [joint for joint in self.driven if not is_limited[joint]]}
+        """For each key of a wiring's joint: the joints whose file says nothing of it."""
+        if unlimited := listed(self.joints[joint] for joint in self.guesses["range"]):
+            notes.append(f"Guessed half a turn each way from home, where the limits are absent or zero: {unlimited}.")
+        if self.own_home is not None and (is_outside := np.abs(middle.clip(self.low, self.high) - middle) > 1e-3).any():
+            self.own_home = middle.clip(self.low, self.high)
+            notes.append(
+                f"Brought the keyframe 'home' inside the limits of {listed(np.array(self.joints)[is_outside])}."
+            )
+
+    def _joints_of_loop(self, loop: int) -> set[int]:
+        model, ends = self.model, [self.model.eq_obj1id[loop], self.model.eq_obj2id[loop]]
+        first, second = model.site_bodyid[ends] if model.eq_objtype[loop] == mujoco.mjtObj.mjOBJ_SITE else ends
+        return {*self.chain(first)} ^ {*self.chain(second)}
+
+    def loop_gaps(self) -> np.ndarray:
+        """[loops, 3]: how far apart the two ends of each are, as it is posed."""
+        model, data, gaps = self.model, self.data, []
+        for loop in self.loops:
+            first, second, anchors = model.eq_obj1id[loop], model.eq_obj2id[loop], model.eq_data[loop, :6].reshape(2, 3)
+            if model.eq_objtype[loop] == mujoco.mjtObj.mjOBJ_SITE:
+                gaps.append(data.site_xpos[first] - data.site_xpos[second])
+            else:
+                on_first, on_second = anchors[::-1] if model.eq_type[loop] == mujoco.mjtEq.mjEQ_WELD else anchors
+                gaps.append(self.to_world(first, on_first) - self.to_world(second, on_second))
+        return np.reshape(gaps, (-1, 3))
+
+    def closed(self, pose: np.ndarray) -> np.ndarray:
+        """With its loops closed, by the least change of the driven joints."""
+        if not self.loops:
+            return self.pose(pose)
+        driven = np.isin(range(len(pose)), self.driven)
+        pose, _ = self.solve(
+            [], lambda moved: (moved - pose) * np.where(driven, 0.02, 0.001), pose, (self.low, self.high)
+        )
+        if (gaps := np.linalg.norm(self.loop_gaps(), axis=1)).max() > _WIDEST_GAP:
+            name = names(self.model, "equality")[self.loops[gaps.argmax()]]
+            raise SimrealError(
+                f"Found no pose that closes the loop of the constraint '{name}'. Give the file a keyframe named home."
+            )
+        return pose
 
     def pose(self, angles: np.ndarray) -> np.ndarray:
         """Runs forward kinematics, and returns the pose with its mimic joints filled in."""
@@ -49,7 +112,9 @@ class Anatomy:
         """The moving bodies that carry no further joint."""
         moving = sorted(set(self.model.jnt_bodyid.tolist()))
         carriers = self.model.body_weldid[self.model.body_parentid[moving]]
-        return [body for body in moving if body not in carriers]
+        ends = [body for body in moving if body not in carriers]
+        rods = [body for body in ends if self.chain(body)[-1] in {*self.loop_joints} - {*self.driven}]
+        return [body for body in ends if body not in rods] or ends
 
     def welded_to(self, body: int) -> np.ndarray:
         return np.flatnonzero(self.model.body_weldid == self.model.body_weldid[body])
@@ -83,7 +148,11 @@ class Anatomy:
     def solve(
         self, joints: list[int], errors: Errors, start: np.ndarray, bounds: tuple[np.ndarray, np.ndarray]
     ) -> tuple[np.ndarray, float]:
-        """Inverse kinematics: the pose that minimizes `errors` by moving only `joints`, and its sum of squares."""
+        """Inverse kinematics: the pose that minimizes `errors` by moving only `joints`, and its sum of squares.
+
+        The joints of any loop move too, so that it stays closed.
+        """
+        joints = list(dict.fromkeys([*joints, *self.loop_joints]))
 
         def placed(angles: np.ndarray) -> np.ndarray:
             pose = start.copy()
@@ -92,7 +161,12 @@ class Anatomy:
 
         low, high = bounds[0][joints], bounds[1][joints] + 1e-9
         guess = start[joints].clip(low, high)
-        found = least_squares(lambda angles: errors(placed(angles)), guess, bounds=(low, high), max_nfev=40)
+        found = least_squares(
+            lambda angles: np.append(errors(placed(angles)), _LOOP_WEIGHT * self.loop_gaps()),
+            guess,
+            bounds=(low, high),
+            max_nfev=40,
+        )
         return placed(found.x), 2 * found.cost
 
     def inside_limits(self, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -112,21 +186,43 @@ class Anatomy:
         return self.data.M[self.model.M_rowadr + self.model.M_rownnz - 1].copy(), np.abs(load)
 
 
+def _as_hinges(spec: mujoco.MjSpec, model: mujoco.MjModel, ball: int, notes: list[str]) -> list[str]:
+    """A passive ball joint. Three hinges move alike, unless it swings by a quarter turn."""
+    name = model.joint(ball).name
+    if ball in driven_joints(model):
+        raise SimrealError(f"'{name}' is a ball joint that an actuator drives. Write it as three hinges.")
+    joint, dof = spec.joint(name), model.jnt_dofadr[ball]
+    hinges = [f"{name}_{axis}" for axis in "xyz"]
+    for hinge, axis in zip(hinges, np.eye(3), strict=True):
+        added = joint.parent.add_joint(
+            name=hinge, type=mujoco.mjtJoint.mjJNT_HINGE, pos=joint.pos, axis=axis, limited=False
+        )
+        added.damping[0], added.armature = model.dof_damping[dof], model.dof_armature[dof]
+    spec.delete(joint)
+    notes.append(f"Wrote the passive ball joint '{name}' as three hinges.")
+    return hinges
+
+
 def _strip_to_the_robot(spec: mujoco.MjSpec, notes: list[str]) -> dict[str, float]:
     """Fix its base, drop loose objects and name what has no name. Returns the pose of its own keyframe "home"."""
     for kind, elements in (("joint", spec.joints), ("body", spec.bodies)):
         for index, element in enumerate(elements):
             element.name = element.name or f"{kind}_{index}"
     model = spec.compile()
-    if len(balls := np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL)):
-        raise SimrealError(f"'{model.joint(balls[0]).name}' is a ball joint. Write it as three hinges.")
     one_axis = np.flatnonzero(model.jnt_type != mujoco.mjtJoint.mjJNT_FREE)
     if not 0 < len(one_axis) <= MAX_JOINTS:
         raise SimrealError(f"The robot has {len(one_axis)} hinges and slides, and needs from 1 to {MAX_JOINTS}.")
     pose = model.key("home").qpos if "home" in names(model, "key") else None
     home = {model.joint(each).name: pose[model.jnt_qposadr[each]] for each in one_axis if pose is not None}
-    for key in spec.keys:
-        spec.delete(key)
+    for element in (*spec.keys, *spec.pairs):
+        spec.delete(element)
+    if model.npair:
+        notes.append("Dropped the file's contact pairs, since the task chooses what collides.")
+    for ball in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL):
+        hinges = _as_hinges(spec, model, ball, notes)
+        if pose is not None:
+            turn = Rotation.from_quat(pose[model.jnt_qposadr[ball] :][:4], scalar_first=True)
+            home |= dict(zip(hinges, turn.as_euler("XYZ"), strict=True))
     for free in [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]:
         if len(free.parent.find_all("joint")) == 1:
             notes.append(f"Left out '{free.parent.name}', a loose object.")

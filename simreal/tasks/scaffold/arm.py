@@ -8,6 +8,7 @@ import numpy as np
 
 from simreal._util.errors import SimrealError, listed, unknown
 from simreal.sim.model import names
+from simreal.tasks.manipulation.hand import Hand
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.scene import Draft, add_floor, add_home, add_view, exclude_overlaps, touching_pairs
 from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos, solve_for_contact
@@ -15,6 +16,8 @@ from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos, sol
 ACTION_SCALE = 1.0
 UNDER_BASE = 0.002  # m: a turning base must not rub on the floor
 _STARTS = 16
+_FINEST = 0.005  # m
+_MOST_BY_CHANCE = 0.15  # of the targets that may lie within the tolerance of the start
 _SAG = 0.05  # rad, under the worst load
 _BANDWIDTH = 20.0  # rad/s
 
@@ -36,18 +39,28 @@ def draft_arm(anatomy: Anatomy, tool_name: str | None, notes: list[str]) -> Draf
     tool = _named_tool(anatomy, tool_name) if tool_name else _find_tool(anatomy)
     if not (joints := [joint for joint in anatomy.chain(tool.body) if joint in anatomy.driven]):
         raise SimrealError(f"No driven joint moves {tool.description}. Name a link or a site with tool=.")
+    if {*anatomy.chain(tool.body)} & {*anatomy.loop_joints}:
+        joints = list(dict.fromkeys([*joints, *(joint for joint in anatomy.loop_joints if joint in anatomy.driven)]))
     shoulder = anatomy.data.xanchor[joints[min(1, len(joints) - 1) if len(joints) > 3 else 0]].copy()
     distances = [np.linalg.norm(tool.position(anatomy, pose) - shoulder) for pose in anatomy.random_poses]
     reach = max(0.01, float(np.max(distances)))
     home = _find_home(anatomy, tool, joints, shoulder, reach) if anatomy.own_home is None else anatomy.own_home
+    home = anatomy.closed(home)
     centre = tool.position(anatomy, home)
     tolerance = max(0.02, round(0.03 * reach, 2))
     floor = min(0, anatomy.outline(np.arange(1, anatomy.model.nbody))[:, 2].min(initial=0), centre[2] - 0.3 * reach)
     half = _reachable_box(anatomy, tool, joints, home, reach, tolerance)
+    usual = tolerance
+    while np.prod(tolerance / half[half > 0]) > _MOST_BY_CHANCE and tolerance > _FINEST:
+        tolerance = round(tolerance / 2, 4)
+        half = _reachable_box(anatomy, tool, joints, home, reach, tolerance)
+    if tolerance < usual:
+        notes.append(
+            f"WARNING: the tool has little room. So that doing nothing fails, the tolerance is {tolerance:g} m."
+        )
     notes.append(f"Took for the tool {tool.description}. It reaches {reach:.2f} m.")
-    notes.append(f"It starts at {', '.join(f'{anatomy.joints[joint]} {home[joint]:g}' for joint in joints)}.")
+    notes.append(f"It starts at {', '.join(f'{anatomy.joints[joint]} {home[joint]:.3g}' for joint in joints)}.")
     notes.append("Targets lie in a box of {:.2f} × {:.2f} × {:.2f} m around the tool there.".format(*2 * half))
-
     site = "tool" if not spec.site("tool") else "reach_tool"
     looks = {"size": [round(0.015 * reach, 4)] * 3, "rgba": [0.85, 0.2, 0.15, 1], "group": 0}
     spec.body(anatomy.bodies[tool.body]).add_site(name=site, pos=tool.point.round(4), **looks)
@@ -78,6 +91,8 @@ def _named_tool(anatomy: Anatomy, name: str) -> Tool:
 def _find_tool(anatomy: Anatomy) -> Tool:
     """At the end of the longest chain: a frame that the file has there; or between the fingers; or else the tip."""
     model, data = anatomy.model, anatomy.data
+    gripper = Hand.any_of(model)
+    anatomy.pose(anatomy.zero)
     tips = {end: anatomy.tip(end) for end in anatomy.ends()}
 
     def length(end: int) -> float:
@@ -89,6 +104,9 @@ def _find_tool(anatomy: Anatomy) -> Tool:
     shared = [joint for joint in chain if all(joint in anatomy.chain(other) for other in alike)] or chain
     hand = model.jnt_bodyid[shared[-1]]
     between = np.mean([tips[other] for other in alike], 0)
+    if has_jaw := gripper is not None and gripper.gripper in shared:
+        shared, hand = anatomy.chain(gripper.palm), gripper.palm
+        between = anatomy.to_world(hand, gripper.middles[0])
     for carrier in model.jnt_bodyid[shared[:-3:-1]]:
         cluster = anatomy.welded_to(carrier)
         frames = [anatomy.bodies[body] for body in cluster[1:] if not model.body_geomnum[body]]
@@ -97,7 +115,7 @@ def _find_tool(anatomy: Anatomy) -> Tool:
         apart = [np.linalg.norm(tool.position(anatomy) - between) for tool in found]
         if found and min(apart) < 0.08 * length(end):
             return found[int(np.argmin(apart))]
-    description = "a point between the fingers of" if len(alike) > 1 else "the tip of"
+    description = "a point between the fingers of" if len(alike) > 1 or has_jaw else "the tip of"
     return Tool(hand, anatomy.to_body(hand, between), f"{description} '{anatomy.bodies[hand]}'")
 
 
@@ -142,6 +160,7 @@ def _reachable_box(
     for axis, direction in enumerate(np.eye(3)):
         while not (is_reachable(half * direction) and is_reachable(-half * direction)):
             half[axis] *= 0.7
+    half[half < tolerance] = 0  # the tool cannot move that way
     while not all(is_reachable(half * corner) for corner in product((-1, 1), repeat=3)):
         half *= 0.85
     return half

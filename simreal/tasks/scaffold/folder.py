@@ -50,7 +50,9 @@ def _as_yaml(value: Any) -> str:
 
 
 def _joint_wiring(template: str, source: Source, anatomy: Anatomy, draft: Draft, joint: int) -> dict[str, Any]:
+    guessed = [key for key, joints in anatomy.guesses.items() if joint in joints]
     return {
+        "guessed": guessed + ["max_speed"] * (anatomy.joints[joint] not in source.max_speeds),
         "range": [round(float(end[joint]), 4) for end in (anatomy.low, anatomy.high)],
         "max_speed": source.max_speeds.get(anatomy.joints[joint], _DEFAULT_SPEEDS[template]),
         "max_effort": float(draft.servos.effort[joint]),

@@ -32,7 +32,7 @@ class Leg:
 
 
 def find_legs(anatomy: Anatomy, symmetry: Symmetry, feet: list[str] | None) -> list[Leg]:
-    """Legs are the limbs that come in mirrored pairs, and reach lowest."""
+    """Legs are the limbs that come in mirrored pairs, or are built like those, and reach lowest."""
     for name in feet or ():
         if name not in anatomy.bodies:
             raise unknown("link in feet", name, anatomy.bodies[1:])
@@ -47,12 +47,40 @@ def find_legs(anatomy: Anatomy, symmetry: Symmetry, feet: list[str] | None) -> l
     ]
     limbs = [limb for limb in limbs if set(limb.joints) & set(anatomy.driven)]
     if not feet:
-        limbs = [limb for limb in limbs if symmetry.joint[limb.joints[0]] not in (-1, limb.joints[0])] or limbs
+        paired = [limb for limb in limbs if symmetry.joint[limb.joints[0]] not in (-1, limb.joints[0])]
+        limbs = [limb for limb in limbs if any(_is_alike(anatomy, limb, other) for other in paired)] or limbs
     if not limbs:
         raise SimrealError("No limb of this robot has a driven joint of its own. Name its legs' ends with feet=[...].")
     depths = [-_stretch(anatomy, limb) for limb in limbs]
     least = max(depths) - 0.25 * max(limb.length for limb in limbs)
     return [limb for limb, depth in zip(limbs, depths, strict=True) if feet or depth >= least]
+
+
+def _is_alike(anatomy: Anatomy, limb: Leg, other: Leg) -> bool:
+    anatomy.pose(anatomy.model.qpos0)
+    lengths = [
+        np.linalg.norm(
+            np.diff([*anatomy.data.xanchor[each.joints], anatomy.to_world(each.end, each.foot)], axis=0), axis=1
+        )
+        for each in (limb, other)
+    ]
+    return len(limb.joints) == len(other.joints) and np.allclose(*lengths, atol=0.03 * lengths[1].sum())
+
+
+def refuse_wheels(anatomy: Anatomy, legs: list[Leg]) -> None:
+    """A wheel is a last link that turns without end, and is as wide as it is high about its axle."""
+    anatomy.pose(anatomy.model.qpos0)
+    for leg in legs:
+        joint, points = leg.joints[-1], anatomy.outline(anatomy.welded_to(leg.end))
+        if not len(points) or anatomy.high[joint] - anatomy.low[joint] < 2 * np.pi - 0.01:
+            continue
+        axis, offsets = anatomy.data.xaxis[joint], points - anatomy.data.xanchor[joint]
+        radial = offsets - np.outer(offsets @ axis, axis)
+        if abs(axis[2]) < 0.3 and np.linalg.norm(radial.max(0) + radial.min(0)) < 0.1 * np.ptp(radial, axis=0).max():
+            raise SimrealError(
+                f"'{anatomy.joints[joint]}' turns a wheel, and the templates walk and track are for feet. "
+                "Write a task of your own: see docs/own_task.md."
+            )
 
 
 def _describe(anatomy: Anatomy, end: int, joints: list[int]) -> Leg:
@@ -63,7 +91,7 @@ def _describe(anatomy: Anatomy, end: int, joints: list[int]) -> Leg:
     points = anatomy.outline(cluster)
     reach = float(np.linalg.norm(tip - anchor))
     below_the_knee = reach > 0.3 * np.linalg.norm(tip - anatomy.data.xanchor[joints[0]])
-    if len(points) and len(joints) > 3 + below_the_knee:
+    if len(points) and (len(joints) > 3 + below_the_knee or _is_sole(anatomy, joints, points)):
         radius = 0.03 * np.ptp(points[:, 0])
         patch = points[points[:, 2] < points[:, 2].min() + 2 * radius, :2]
         corners = patch[((patch / (np.ptp(patch, axis=0) + 1e-9)) @ _DIAGONALS.T).argmax(0)]
@@ -80,6 +108,15 @@ def _describe(anatomy: Anatomy, end: int, joints: list[int]) -> Leg:
             centre = (own.min(0) + own.max(0)) / 2
             radius = np.ptp(own, axis=0).mean() / 2
     return Leg(end, joints, anatomy.to_body(end, centre), float(radius), None)
+
+
+def _is_sole(anatomy: Anatomy, joints: list[int], points: np.ndarray) -> bool:
+    """Long, wide and low, on a leg that hangs down."""
+    (length, width, height), leg = (
+        np.ptp(points, axis=0),
+        anatomy.data.xanchor[joints[-1]] - anatomy.data.xanchor[joints[0]],
+    )
+    return len(joints) > 2 and -leg[2] > 0.7 * np.linalg.norm(leg) and length > 2 * height and width > height
 
 
 def _stretch(anatomy: Anatomy, leg: Leg) -> float:
@@ -123,7 +160,9 @@ def _stand(anatomy: Anatomy, leg: Leg, is_biped: bool) -> np.ndarray:
         target[0] = anatomy.model.body_mass @ data.xipos[:, 0] / anatomy.model.body_mass.sum()
 
     def errors(pose: np.ndarray) -> np.ndarray:
-        miss = (leg.bottom(anatomy) - target) / leg.length * [1, 1, 3]
+        miss = (
+            (leg.bottom(anatomy) - target) / leg.length * ([3, 3, 0.3] if anatomy.loops else [1, 1, 3])
+        )  # a loop may not bend
         return np.concatenate([miss, is_flat * (data.xmat[leg.end] - level), 0.02 * (pose - anatomy.zero)[joints]])
 
     def cost(pose: np.ndarray, squares: float) -> float:
@@ -139,6 +178,8 @@ def _stand(anatomy: Anatomy, leg: Leg, is_biped: bool) -> np.ndarray:
 
 def swing_phases(feet: np.ndarray) -> list[float]:
     """Neighbours along a side, and across the body, swing in turn: a walk, a trot or a tripod."""
+    if len(feet) > 2 and (np.abs(feet[:, 1]) < 0.05 * np.ptp(feet[:, 1])).any():  # then by their order around the body
+        return (np.arctan2(feet[:, 1], feet[:, 0]).argsort().argsort() % 2 / 2).tolist()
     is_left = feet[:, 1] > 0
     place = [(feet[is_left == side, 0] > x).sum() for x, side in zip(feet[:, 0], is_left, strict=True)]
     return ((np.array(place) + is_left) % 2 / 2).tolist()

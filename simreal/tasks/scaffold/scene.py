@@ -83,5 +83,5 @@ def touching_pairs(spec: mujoco.MjSpec, poses: list[np.ndarray]) -> list[set[tup
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         bodies = np.sort(model.geom_bodyid[data.contact.geom])
-        found.append({(model.body(a).name, model.body(b).name) for a, b in bodies})
+        found.append({(model.body(a).name, model.body(b).name) for a, b in bodies if a})
     return found

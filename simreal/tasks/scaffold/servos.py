@@ -39,7 +39,8 @@ def effort_limits(anatomy: Anatomy, needed: np.ndarray, notes: list[str]) -> np.
             most = gear * model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[control, 1]
             limits[joint] = min(limits[joint], most)
     is_guessed = ~((limits > 0) & (limits < _PLACEHOLDER * needed.max()))
-    if guessed := [anatomy.joints[joint] for joint in anatomy.driven if is_guessed[joint]]:
+    anatomy.guesses["max_effort"] = [joint for joint in anatomy.driven if is_guessed[joint]]
+    if guessed := [anatomy.joints[joint] for joint in anatomy.guesses["max_effort"]]:
         notes.append(f"Guessed effort limits from the robot's weight, for want of believable ones: {listed(guessed)}.")
     return np.where(is_guessed, needed, limits)
 

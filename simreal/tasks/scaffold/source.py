@@ -10,6 +10,7 @@ import mujoco
 from simreal._util.errors import SimrealError, one_line, require_known
 from simreal._util.storage import read_text
 from simreal.sim.model import load_spec
+from simreal.tasks.scaffold.conventions import Conventions
 from simreal.tasks.scaffold.urdf import Urdf
 
 MAX_BYTES = 20_000_000
@@ -20,9 +21,10 @@ class Source(NamedTuple):
     spec: mujoco.MjSpec
     max_speeds: dict[str, float]
     """By joint. Only a URDF has them."""
+    is_urdf: bool = True
 
 
-def open_robot(robot: str, scratch: Path, notes: list[str]) -> Source:
+def open_robot(robot: str, scratch: Path, notes: list[str], conventions: Conventions) -> Source:
     """Meshes that had to be converted are in `scratch`."""
     is_file = Path(robot).exists() or Path(robot).suffix or Path(robot).name != robot
     path = Path(robot) if is_file else _from_menagerie(robot)
@@ -33,8 +35,10 @@ def open_robot(robot: str, scratch: Path, notes: list[str]) -> Source:
         raise SimrealError(f"{path} is a xacro file. Expand it first: xacro {path} > robot.urdf")
     name = path.stem.partition(".")[0] if is_file else robot
     if "<robot" not in text or "<worldbody" in text:
-        return Source(name, load_spec(path), {})
-    urdf = Urdf(path, text, scratch, notes)
+        if given := [key for key, value in conventions._asdict().items() if value]:
+            raise SimrealError(f"{given[0]} is for a URDF. An MJCF file states its units, and has z up.")
+        return Source(name, load_spec(path), {}, is_urdf=False)
+    urdf = Urdf(path, text, scratch, notes, conventions)
     return Source(name, urdf.repaired_spec(), urdf.max_speeds())
 
 

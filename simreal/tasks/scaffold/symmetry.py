@@ -8,8 +8,6 @@ import numpy as np
 
 from simreal.tasks.scaffold.anatomy import Anatomy
 
-_FLIP = np.array([1, -1, 1])
-
 
 class Symmetry(NamedTuple):
     """For each joint: its mirror image, or -1 if it has none; and a sign, -1 if the mirror reverses it."""
@@ -18,16 +16,16 @@ class Symmetry(NamedTuple):
     sign: np.ndarray
 
 
-def find_symmetry(anatomy: Anatomy) -> Symmetry:
-    model, data = anatomy.model, anatomy.data
+def find_symmetry(anatomy: Anatomy, normal: int = 1) -> Symmetry:
+    model, data, flip = anatomy.model, anatomy.data, 1 - 2 * np.eye(3)[normal]
     anatomy.pose(model.qpos0)
     depth = np.array([anatomy.chain(body).index(joint) for joint, body in enumerate(model.jnt_bodyid)])
-    offsets = data.xanchor[:, None] * _FLIP - data.xanchor
+    offsets = data.xanchor[:, None] * flip - data.xanchor
     along = (offsets * data.xaxis).sum(2, keepdims=True) * data.xaxis  # where on its axis a joint sits matters little
     apart = np.linalg.norm(offsets - 0.9 * along, axis=2)
     # A hinge's axis is a pseudovector, which a mirror turns the other way.
     handedness = np.where(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE, -1, 1)
-    alignment = handedness[:, None] * (data.xaxis * _FLIP) @ data.xaxis.T
+    alignment = handedness[:, None] * (data.xaxis * flip) @ data.xaxis.T
     apart[(np.abs(alignment) < 0.995) | (depth[:, None] != depth)] = np.inf
     joints = np.arange(model.njnt)
     nearest = apart.argmin(1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from simreal._util.errors import SimrealError, listed, one_line
 from simreal.tasks.scaffold import meshes
+from simreal.tasks.scaffold.conventions import Conventions, convert
 
 _TENSOR = [["ixx", "ixy", "ixz"], ["ixy", "iyy", "iyz"], ["ixz", "iyz", "izz"]]
 _TOKEN_MASS = 1e-3  # kg
@@ -21,7 +22,7 @@ _MAX_PLAUSIBLE_SPEED = 100.0  # rad/s
 
 
 class Urdf:
-    def __init__(self, path: Path, text: str, scratch: Path, notes: list[str]) -> None:
+    def __init__(self, path: Path, text: str, scratch: Path, notes: list[str], conventions: Conventions) -> None:
         self.path = path
         self.scratch = scratch
         self.notes = notes
@@ -35,11 +36,28 @@ class Urdf:
             raise SimrealError(f"{path} is not valid XML: {one_line(error)}.") from None
         for element in self.root.iter():
             element.tag = element.tag.rpartition("}")[2]
+        try:
+            convert(self.root, conventions, path, notes)
+        except ValueError as error:
+            raise (
+                error
+                if isinstance(error, SimrealError)
+                else SimrealError(f"{path} has a length or a limit that is not a number: {one_line(error)}.")
+            ) from None
         self.links = {link.get("name", ""): link for link in self.root.findall("link")}
         self.repairs: dict[str, list[str]] = defaultdict(list)
         self.staged: dict[Path, tuple[Path | None, str]] = {}
 
     def repaired_spec(self) -> mujoco.MjSpec:
+        if self.root.find("link/collision") is None:
+            for visual in (visuals := self.root.findall("link/visual")):
+                visual.tag, visual[:] = "collision", [part for part in visual if part.tag != "material"]
+            if visuals:
+                self.notes.append("No link has a collision shape, so the visual ones serve.")
+            else:
+                for name, link in self.links.items():
+                    self._add_equivalent_box(name, link)
+                self.notes.append("No link has a shape, so boxes of the links' inertias stand in.")
         for name, link in self.links.items():
             self._repair_inertia(name, link)
             self._repair_shapes(name, link)
@@ -150,9 +168,9 @@ class Urdf:
         return self.staged[file]
 
     def _add_equivalent_box(self, name: str, link: Element) -> None:
-        if mass := self._mass(name):
+        if (mass := self._mass(name)) > 0:
             inertia = self._inertia(name).diagonal()
-            sides = np.sqrt(12 * (inertia.sum() / 2 - inertia) / mass)
+            sides = np.sqrt(12 * (inertia.sum() / 2 - inertia).clip(min=0) / mass).clip(min=_MIN_THICKNESS)
             collision = SubElement(link, "collision")
             collision.extend(link.findall("inertial/origin"))
             SubElement(SubElement(collision, "geometry"), "box", size=" ".join(f"{side:.4g}" for side in sides))

@@ -10,7 +10,7 @@ from simreal.sim.model import GRAVITY
 from simreal.tasks.scaffold import biped
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.feet import add_foot
-from simreal.tasks.scaffold.legs import Leg, find_legs, find_stance, swing_phases
+from simreal.tasks.scaffold.legs import Leg, find_legs, find_stance, refuse_wheels, swing_phases
 from simreal.tasks.scaffold.scene import Draft, add_floor, add_home, add_view, exclude_overlaps
 from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos
 from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
@@ -27,7 +27,8 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     spec = anatomy.spec
     symmetry = find_symmetry(anatomy)
     legs = find_legs(anatomy, symmetry, feet)
-    home = find_stance(anatomy, legs, symmetry) if anatomy.own_home is None else anatomy.pose(anatomy.own_home)
+    refuse_wheels(anatomy, legs)
+    home = anatomy.closed(find_stance(anatomy, legs, symmetry) if anatomy.own_home is None else anatomy.own_home)
     bottoms = np.array([leg.bottom(anatomy) for leg in legs])
     height = -bottoms[:, 2].min()
     length = max(leg.length for leg in legs)
@@ -35,7 +36,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
         raise SimrealError(f"The feet do not reach below the origin of '{base.name}'. Put it at hip height, with z up.")
     notes.append(f"Took for feet the ends of {listed(anatomy.bodies[leg.end] for leg in legs)}, and x for forward.")
     source = "the keyframe 'home'" if anatomy.own_home is not None else "a guessed pose"
-    angles = ", ".join(f"{anatomy.joints[joint]} {home[joint]:g}" for joint in legs[0].joints)
+    angles = ", ".join(f"{anatomy.joints[joint]} {home[joint]:.3g}" for joint in legs[0].joints)
     notes.append(f"It stands {height:.2f} m high in {source}: {angles}, and so on.")
 
     for geom in spec.geoms:
@@ -51,6 +52,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     servos = fit_servos(anatomy, guessed, home, notes, top_speeds)
     base.add_freejoint(name=(free := "base" if "base" not in anatomy.joints else "floating_base"))
     base.pos[2] = round(height, 3)
+    _note_other_imu(anatomy, base, notes)
     _add_imu(spec, base)
     add_floor(spec, 0)
     add_view(spec, np.array([0, 0, 0.8 * height]), 2.3 * length)
@@ -125,6 +127,17 @@ def _guess_servos(anatomy: Anatomy, legs: list[Leg], load: float, size: float, n
     bears_weight = np.isin(np.arange(len(effort)), [joint for leg in legs for joint in leg.joints])
     kp = (1.5 * effort).clip(2 * load * bears_weight, 2.5 * load)
     return Servos(kp, 0.017 * size**0.5 * kp, effort, 0.013**2 * kp)
+
+
+def _note_other_imu(anatomy: Anatomy, base: mujoco.MjsBody, notes: list[str]) -> None:
+    model = anatomy.model
+    bodies = model.site_bodyid[model.sensor_objid[model.sensor_type == mujoco.mjtSensor.mjSENS_GYRO]]
+    if len(bodies) and model.body_weldid[bodies].all():
+        joints = listed(anatomy.joints[joint] for joint in anatomy.chain(bodies[0]))
+        notes.append(
+            f"WARNING: the file's IMU is on '{anatomy.bodies[bodies[0]]}', beyond {joints}, and the policy reads "
+            f"one on '{base.name}'. Mount an IMU there, or keep those joints rigid."
+        )
 
 
 def _add_imu(spec: mujoco.MjSpec, base: mujoco.MjsBody) -> None:
