@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 
 import mujoco
 import numpy as np
@@ -16,12 +17,14 @@ from common import RESULTS, cell, numbers, on_twins, timed_command, timed_traini
 
 import simreal
 from simreal._util.presets import model_path
+from simreal.sim.actuator_models import Actuators
 from simreal.sim.model import load_spec
+from simreal.sim.worlds import Worlds
+from simreal.sysid.identification.unknowns import FITTABLE
 from simreal.twins.config import TwinConfig
 from simreal.twins.variation import build_variant
 
 PENDULUM_COLUMNS = {"joint_pos": "pos_meas", "joint_vel": "vel_meas", "command": "tau_con"}
-SERVO_FILES = ("xl330_kp200_sin_time_square", "xl330_kp400_sin_sin", "xl330_kp400_lift_and_drop")
 SERVO = """
 <mujoco>
   <option timestep="0.002" integrator="implicitfast"/>
@@ -36,12 +39,11 @@ SERVO = """
 </mujoco>
 """
 DATASHEET = {"ohms": 3.45, "constant": 0.345, "armature": 0.002, "viscous": 0, "dry": 0}  # from its stall at 6 V
-PUBLISHED = {"ohms": 4.764, "constant": 0.3232, "armature": 0.001643, "viscous": 0.0105, "dry": 0.00697}
-PUBLISHED_OFFSET = 0.018
+HELD_OUT_GAIN = 400
 FAR = {"pendulum": 0.7, "motor": 2.5, "latency": 0.016}
 
 
-def replayed(model, time, start, commands, is_on=None):
+def replayed(model, time, start, commands):
     """In plain MuJoCo, open loop."""
     data, path = mujoco.MjData(model), []
     data.qpos[:], data.qvel[:] = start
@@ -52,8 +54,6 @@ def replayed(model, time, start, commands, is_on=None):
         path.append(data.qpos.copy())
         row = np.searchsorted(time, data.time, "right") - 1
         data.ctrl[:] = commands[row]
-        model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
-        model.opt.disableflags |= 0 if is_on is None or is_on[row] else mujoco.mjtDisableBit.mjDSBL_ACTUATION
         mujoco.mj_step(model, data)
     return np.transpose(
         [np.interp(time, np.arange(len(path)) * model.opt.timestep, each) for each in np.transpose(path)]
@@ -100,35 +100,41 @@ def servo_model(motor, register):
     return SERVO.format(**motor, kp=register * stiffness_per_register(motor), kd=motor["constant"] ** 2 / motor["ohms"])
 
 
-def xl330(third, data, scratch):
-    """The mean error over the whole third file, replayed from its first row."""
-    log = json.loads((data / f"{third}.json").read_text())
+def whole_rollout_error(model, log):
+    """The mean over a log, replayed from its first row under the model's gearbox."""
     rows = {key: np.array([entry[key] for entry in log["entries"]]) for key in log["entries"][0]}
-    (scratch / "first.xml").write_text(servo_model(DATASHEET, log["kp"]))
+    time, worlds, path = rows["timestamp"] - rows["timestamp"][0], Worlds(load_spec(model), 1), []
+    actuators, flags = Actuators([], {}, worlds), worlds.parameter("opt.disableflags")
+    worlds.qpos[:], worlds.ctrl[:] = rows["position"][0], rows["goal_position"][0]
+    worlds.start(np.arange(1))
+    steps = np.arange(0, time[-1] + 0.004, worlds.model.opt.timestep)
+    for row in np.searchsorted(time, steps, "right") - 1:
+        path.append(float(worlds.qpos[0, 0]))
+        worlds.ctrl[:] = rows["goal_position"][row]
+        flags[:] = 0 if rows["torque_enable"][row] else int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+        actuators.step(1)
+    return np.abs(np.interp(time, steps, path) - rows["position"]).mean()
+
+
+def xl330(data, scratch):
+    logs = {path: json.loads(path.read_text()) for path in sorted((data / "xl330").glob("*.json"))}
+    held_out = [path for path, log in logs.items() if log["kp"] == HELD_OUT_GAIN]
+    (first := scratch / "first.xml").write_text(servo_model(DATASHEET, HELD_OUT_GAIN))
     columns = {"joint_pos": "position", "command": "goal_position", "enabled": "torque_enable", "kp": "kp"}
-    logs = {
-        "logs": [data / f"{name}.json" for name in SERVO_FILES if name != third],
-        "held_out": [data / f"{third}.json"],
+    given = {"logs": [path for path in logs if path not in held_out], "held_out": held_out, "columns": columns}
+    given["units"] = {"kp": stiffness_per_register(DATASHEET)}
+    started = perf_counter()
+    models = {"fitted": simreal.identify(first, **given, out=scratch / "fit")["out"] / "model.xml"}
+    seconds = perf_counter() - started
+    plain = [each for each in FITTABLE if each != "load_friction"]
+    models["without load friction"] = (
+        simreal.identify(first, **given, fit=plain, out=scratch / "plain")["out"] / "model.xml"
+    )
+    errors = {
+        name: [whole_rollout_error(model, logs[path]) for path in held_out]
+        for name, model in (models | {"first model": first}).items()
     }
-    units = {"kp": stiffness_per_register(DATASHEET)}
-    try:
-        fit = simreal.identify(scratch / "first.xml", **logs, columns=columns, units=units, out=scratch / "fit")
-        print(*fit["warnings"], sep="\n")
-    except simreal.SimrealError as refusal:
-        print(refusal)
-
-    def error(xml, offset=0.0):
-        time, goals = rows["timestamp"] - rows["timestamp"][0], rows["goal_position"][:, None] + offset
-        path = replayed(
-            mujoco.MjModel.from_xml_string(xml), time, (rows["position"][0] + offset, 0), goals, rows["torque_enable"]
-        )
-        return np.abs(path[:, 0] - offset - rows["position"]).mean()
-
-    return {
-        "fitted": error(fitted.read_text()) if (fitted := scratch / "fit/model.xml").exists() else np.nan,
-        "first model": error((scratch / "first.xml").read_text()),
-        "published": error(servo_model(PUBLISHED, log["kp"]), PUBLISHED_OFFSET),
-    }
+    return {name: np.mean(each) for name, each in errors.items()} | {"seconds": seconds}
 
 
 def coverage(task, file, trials, method, scratch):
@@ -226,7 +232,7 @@ def cells(data, urdf):
         for kind in ("gp", "ensemble"):
             found[f"residual_{kind}_01"] = partial(with_residual, "01", "02", kind, data)
             found[f"residual_{kind}_02"] = partial(with_residual, "02", "01", kind, data)
-        found |= {name: partial(xl330, name, data) for name in SERVO_FILES}
+        found["xl330"] = partial(xl330, data)
     return found | ({"go2": partial(go2, urdf)} if urdf else {})
 
 

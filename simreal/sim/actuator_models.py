@@ -1,18 +1,19 @@
 """Actuator models: what a real drive does beyond its MJCF actuator, worked out before every physics step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import mujoco
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import PositiveFloat
 from torch import Tensor
 
 from simreal._util.errors import require_known
 from simreal._util.settings import Settings, parse
-from simreal.sim.actuators import driven_joints
+from simreal.sim.actuators import LOAD_FRICTION, driven_joints, gear_torque, load_friction
 from simreal.sim.model import one_axis_joints
 from simreal.sim.worlds import Worlds
 from simreal.spec.interface import UNBOUNDED
@@ -70,20 +71,7 @@ class TorqueSpeed(ActuatorModel):
         }
 
 
-class LoadFrictionConfig(ActuatorConfig):
-    coefficient: NonNegativeFloat
-
-
-class LoadFriction(ActuatorModel):
-    """A gearbox, whose dry friction grows with the torque that passes through it."""
-
-    Config = LoadFrictionConfig
-
-    def compute(self, state: JointState) -> dict[str, Tensor]:
-        return {"friction": self.config.coefficient * state.torque.abs()}
-
-
-SHIPPED_MODELS: dict[str, type[ActuatorModel]] = {"torque_speed": TorqueSpeed, "load_friction": LoadFriction}
+SHIPPED_MODELS: dict[str, type[ActuatorModel]] = {"torque_speed": TorqueSpeed}
 
 
 def make_limitable(spec: mujoco.MjSpec) -> None:
@@ -93,6 +81,30 @@ def make_limitable(spec: mujoco.MjSpec) -> None:
         if not model.jnt_actfrclimited[joint]:
             spec.joints[joint].actfrclimited = mujoco.mjtLimited.mjLIMITED_TRUE
             spec.joints[joint].actfrcrange = [-UNBOUNDED, UNBOUNDED]
+
+
+class _Gearboxes:
+    """Dry friction that grows with the load. It is set once for all the steps that are taken together."""
+
+    def __init__(self, worlds: Worlds) -> None:
+        self.worlds = worlds
+        joints = driven_joints(worlds.model)
+        self.actuators = np.flatnonzero(joints >= 0)
+        self.dofs = worlds.model.jnt_dofadr[joints[self.actuators]]
+        self.shares = worlds.parameters.get(LOAD_FRICTION, load_friction(worlds.model)[None])
+        self.friction = worlds.parameter("dof_frictionloss")
+        self.forces = [worlds.array(f"qfrc_{kind}") for kind in ("actuator", "bias", "constraint")]
+        self.torque = np.zeros((worlds.count, len(self.dofs)))
+
+    @contextmanager
+    def rubbing(self) -> Iterator[None]:
+        drawn = self.friction[:, self.dofs]
+        self.friction[:, self.dofs] = friction = drawn + self.shares[:, self.actuators] * self.torque
+        self.worlds.take_parameters(np.arange(self.worlds.count))
+        yield
+        motor, bias, constraint = (each[:, self.dofs] for each in self.forces)
+        self.torque[:] = gear_torque(motor, bias, constraint, friction)
+        self.friction[:, self.dofs] = drawn
 
 
 class Actuators:
@@ -116,6 +128,9 @@ class Actuators:
             controls = model.actuator_ctrladr[[actuator_of[joint] for joint in joints]]
             self.places.append(np.array([joints, controls, model.jnt_qposadr[joints], model.jnt_dofadr[joints]]))
         self.torque = np.zeros((worlds.count, model.nv))
+        self.gearboxes = (
+            _Gearboxes(worlds) if LOAD_FRICTION in worlds.parameters or load_friction(model).any() else None
+        )
         if self.models:
             self.given_torque = worlds.array("qfrc_actuator")
             limits = worlds.parameter("jnt_actfrcrange").reshape(worlds.count, -1, 2)
@@ -123,13 +138,17 @@ class Actuators:
 
     def reset(self, ids: Tensor) -> None:
         self.torque[ids.numpy()] = 0
+        if self.gearboxes:
+            self.gearboxes.torque[ids.numpy()] = 0
         for model in self.models:
             model.reset(ids)
 
     def step(self, substeps: int) -> Tensor:
         """As `Worlds.step`."""
-        if not self.models:
-            return self.worlds.step(substeps)
+        with self.gearboxes.rubbing() if self.gearboxes else nullcontext():
+            return self._step_with_models(substeps) if self.models else self.worlds.step(substeps)
+
+    def _step_with_models(self, substeps: int) -> Tensor:
         drawn = [field.copy() for field in self.fields]
         diverged = torch.zeros(self.worlds.count, dtype=torch.bool)
         for _ in range(substeps):
@@ -157,9 +176,15 @@ class Actuators:
         applied[:, dofs] += effects.get("torque", 0)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"torque": torch.tensor(self.torque), "memories": [model.memory.clone() for model in self.models]}
+        gears = {"gear_torque": torch.tensor(self.gearboxes.torque)} if self.gearboxes else {}
+        return {
+            "torque": torch.tensor(self.torque),
+            "memories": [model.memory.clone() for model in self.models],
+        } | gears
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.torque[:] = state["torque"].numpy()
+        if self.gearboxes:
+            self.gearboxes.torque[:] = state["gear_torque"].numpy()
         for model, memory in zip(self.models, state["memories"], strict=True):
             model.memory = memory

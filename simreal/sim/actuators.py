@@ -10,7 +10,7 @@ from simreal.spec.interface import OutputKind, Outputs
 DC_KP, DC_KD = 4, 6  # where a `dcmotor` keeps its controller's gains, in gainprm
 _DC_SLEW, _PID_SLEW = 7, 1  # in dynprm
 _Dyn, _Gain, _Input = mujoco.mjtDyn, mujoco.mjtGain, mujoco.mjtCtrlInput
-STRENGTH = "motor_strength"
+STRENGTH, LOAD_FRICTION = "motor_strength", "load_friction"
 
 
 def motor_strength(model: mujoco.MjModel) -> np.ndarray:
@@ -20,6 +20,28 @@ def motor_strength(model: mujoco.MjModel) -> np.ndarray:
     if len(strength := model.numeric(STRENGTH).data) != model.nactuator or strength.min() <= 0:
         raise SimrealError(f"The model's numeric '{STRENGTH}' needs a positive number for each actuator. Mend it.")
     return strength.copy()
+
+
+def load_friction(model: mujoco.MjModel) -> np.ndarray:
+    """Per actuator: the dry friction for each unit of torque through its gearbox. A model keeps this as a numeric."""
+    if LOAD_FRICTION not in names(model, "numeric"):
+        return np.zeros(model.nactuator)
+    if len(shares := model.numeric(LOAD_FRICTION).data) != model.nactuator or shares.min() < 0:
+        raise SimrealError(f"The model's numeric '{LOAD_FRICTION}' needs a number from 0 for each actuator. Mend it.")
+    return shares.copy()
+
+
+def set_numeric(spec: mujoco.MjSpec, name: str, values: np.ndarray) -> None:
+    numeric = spec.numeric(name) or spec.add_numeric(name=name)
+    numeric.size, numeric.data = len(values), values
+
+
+def gear_torque(motor: np.ndarray, bias: np.ndarray, constraint: np.ndarray, friction: np.ndarray) -> np.ndarray:
+    """The motor's torque less its load's (Duclusaud et al., 2024), from a joint's forces in MuJoCo.
+
+    The joint's own dry friction is among its constraints, and is no load.
+    """
+    return np.abs(motor + bias - (constraint - constraint.clip(-friction, friction)))
 
 
 def asked_gains(model: mujoco.MjModel) -> np.ndarray:

@@ -266,7 +266,7 @@ class TaskEnvironment(Environment):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.worlds.load_state_dict(state["worlds"])
         self.randomizer.load_state_dict(state["randomizer"])
-        if self.actuators.models:
+        if self.actuators.models or self.actuators.gearboxes:
             self.actuators.load_state_dict(state["actuators"])
         vars(self.task).update({name: state["task"][name] for name in self.remembered})
         self.task.rng.bit_generator.state = state["task_rng"]

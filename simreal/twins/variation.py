@@ -5,7 +5,7 @@ import math
 import mujoco
 import numpy as np
 
-from simreal.sim.actuators import DC_KD, DC_KP, motor_strength, output_names
+from simreal.sim.actuators import DC_KD, DC_KP, LOAD_FRICTION, load_friction, motor_strength, output_names, set_numeric
 from simreal.sim.model import let_all_collide, names
 from simreal.spec.interface import Interface
 from simreal.spec.patterns import matching
@@ -41,6 +41,8 @@ def build_variant(
         joint.damping *= off_nominal()
         joint.frictionloss *= off_nominal()
         joint.armature *= off_nominal()
+    if (shares := load_friction(compiled)).any():
+        set_numeric(spec, LOAD_FRICTION, shares * [off_nominal() for _ in shares])
     grip = off_nominal()
     for surface in (*spec.geoms, *spec.pairs):
         surface.friction *= grip

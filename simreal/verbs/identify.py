@@ -15,8 +15,10 @@ from simreal._util.storage import as_path, write_atomically, write_json
 from simreal.analysis.reports.page import REPORT_FILE
 from simreal.learning.networks.dynamics import DynamicsKind, check_available
 from simreal.learning.networks.residual import RESIDUAL_FILE
+from simreal.sim.actuators import is_servo
 from simreal.sim.model import ASSET_FOLDER, MODEL_FILE, is_floating, load_spec, on_a_stand, save_model, silence_warnings
 from simreal.sysid.identification import findings, limits
+from simreal.sysid.identification.gearboxes import with_load_friction
 from simreal.sysid.identification.least_squares import fit_least_squares
 from simreal.sysid.identification.neural_posterior import fit_neural_posterior
 from simreal.sysid.identification.outputs import RESULT_FILE, TABLE_FILE, table_rows, with_physics
@@ -29,13 +31,14 @@ from simreal.sysid.identification.windows import LEAST_MOTION, Window, Windows, 
 from simreal.sysid.recordings.columns import Columns, Units
 from simreal.sysid.recordings.formats import read_sheet
 from simreal.sysid.recordings.plausibility import check_base_is_fixed
-from simreal.sysid.recordings.recording import RecordingReader
+from simreal.sysid.recordings.recording import Recording, RecordingReader
 
 FORMAT = 1
 MAX_LOGS = 1000
 _MOST_SECONDS = {"least_squares": 40, "npdr": 8}  # of windows: more adds time, and little else
 _HELD_OUT_EVERY = 5
-_FEWEST_WINDOWS = 4
+_WINDOW, _LONG_WINDOW = 0.5, 1.5  # s
+_FEWEST_WINDOWS, _ENOUGH_LONG_WINDOWS = 4, 20
 _FINE_UP_TO = 3  # joints: a step of 1 ms. Larger robots get 2 ms
 _UNMEASURED_TIME = (
     "LeRobot's times are frame numbers over its rate, and were not measured. A fitted delay, damping or armature "
@@ -60,7 +63,7 @@ def identify(
     fit: Annotated[Sequence[Fittable], ONE_OR_MORE] | None = None,
     method: Method = "least_squares",
     residual: DynamicsKind | None = None,
-    window: Annotated[float, Field(ge=0.05, le=10)] = 0.5,
+    window: Annotated[float, Field(ge=0.05, le=10)] | None = None,
     margin: Annotated[float, Field(ge=0, le=1)] = 0.05,
     stand: bool = False,
     seed: Seed = 0,
@@ -75,10 +78,10 @@ def identify(
     units: those that are not SI, such as units.time=ms or units.joint_pos=deg.
     calibration: for a LeRobot dataset, the calibration file of the arm that recorded it.
     held_out: logs to judge the fit on. By default, every fifth window of `logs` is kept for that.
-    fit: some of mass, com, inertia, damping, dry_friction, armature, motor_strength and action_delay. By default, all.
+    fit: some of mass, com, inertia, damping, dry_friction, armature, motor_strength, action_delay and load_friction.
     method: least_squares; or npdr, a neural posterior.
     residual: gp or ensemble, to also learn the accelerations that the fitted model lacks.
-    window: how many seconds are replayed from each measured start.
+    window: how many seconds are replayed from each measured start. By default, 0.5; or 1.5, for long logs of servos.
     margin: spread that randomization.yaml adds to the fit's own, as a share of each value.
     stand: for a legged robot's logs from elsewhere, that its base was fixed and level, with its legs free.
     seed: the seed of npdr, and of a residual.
@@ -98,7 +101,7 @@ def identify(
     spec = on_a_stand(whole) if floats else whole
     nominal = _fittable(spec, path)
 
-    readers, found = [], []
+    readers, recordings = [], []
     for is_held_out, each in [*((False, each) for each in logs), *((True, each) for each in held_out or ())]:
         sheet = read_sheet(Path(each))
         if floats:
@@ -106,15 +109,20 @@ def identify(
         readers.append((is_held_out, reader := RecordingReader(sheet, naming, scales, nominal, as_path(calibration))))
         if list(reader.positions) != list(readers[0][1].positions):
             raise SimrealError(f"{each} has other joints than {logs[0]}. Name the same ones, with columns.joint_pos.")
-        if not (own := cut(reader.recordings(), window)):
-            raise SimrealError(f"{each} has no stretch of {window:g} s without a gap. Record more, or shorten window=.")
-        found.append(own)
+        recordings.append(reader.recordings())
+    window = window or _suitable_window(nominal, readers[0][1], recordings, len(logs))
+    found = [cut(each, window) for each in recordings]
+    for (_, reader), own in zip(readers, found, strict=True):
+        if not own:
+            raise SimrealError(
+                f"{reader.sheet.label} has no stretch of {window:g} s without a gap. Record more, or shorten window=."
+            )
     has_lerobot = any(each.sheet.is_lerobot for _, each in readers)
     if calibration and not has_lerobot:
         raise SimrealError("calibration is for LeRobot datasets. Leave it out.")
     fitted, judged = _split(*_without_repeats(found, len(logs)), window, _MOST_SECONDS[method])
 
-    unknowns = Unknowns(nominal, fitted, fit or FITTABLE)
+    unknowns = Unknowns(nominal, fitted, fit or [each for each in FITTABLE if each != "load_friction"])
     is_fine = nominal.nv <= _FINE_UP_TO and method == "least_squares"
     replay = Replay(fine_model(spec, 0.001 if is_fine else 0.002), unknowns, fitted, threads)
     findings.refuse_degrees(replay)
@@ -122,6 +130,9 @@ def identify(
     notes: list[str] = []
     if (doubtful := limits.exceeded(replay.model, [fitted, judged])) or method == "least_squares":
         replay, posterior, notes = limits.fit_with_best(replay, doubtful, fit_least_squares)
+    if method == "least_squares" and not fit:
+        replay, posterior, choice = with_load_friction(replay, posterior, judged)
+        unknowns, notes = replay.unknowns, notes + choice
     if method == "npdr":
         posterior = fit_neural_posterior(replay, seed)
 
@@ -161,6 +172,15 @@ def _fittable(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
     if model.nu != model.nactuator:
         raise SimrealError(f'An actuator of {path} takes several controls. Give it one, such as input="pos".')
     return model
+
+
+def _suitable_window(
+    model: mujoco.MjModel, reader: RecordingReader, by_log: list[list[Recording]], fitted_logs: int
+) -> float:
+    """Servos do not drift, and how they stick shows only over a longer time."""
+    are_servos = is_servo(model).all() and len(reader.positions) == model.nactuator
+    counts = [len(cut(recordings, _LONG_WINDOW)) for recordings in by_log]
+    return _LONG_WINDOW if are_servos and all(counts) and sum(counts[:fitted_logs]) >= _ENOUGH_LONG_WINDOWS else _WINDOW
 
 
 def _without_repeats(by_log: list[list[Window]], fitted_logs: int) -> tuple[list[Window], list[Window]]:

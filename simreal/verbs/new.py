@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 
 from simreal._util.errors import SimrealError, one_line
 from simreal._util.outputs import all_at_once, check_out, output_folder
-from simreal._util.settings import checked
+from simreal._util.settings import Choice, checked
 from simreal._util.storage import as_path
 from simreal.sim.model import silence_warnings
 from simreal.tasks.definition import TASK_FILE
@@ -17,6 +17,7 @@ from simreal.tasks.scaffold.axes import axes_of_walker, up_of_arm
 from simreal.tasks.scaffold.conventions import AngleUnit, Axis, Conventions, LengthUnit
 from simreal.tasks.scaffold.folder import CONTENTS, write_folder
 from simreal.tasks.scaffold.lifter import draft_lifter
+from simreal.tasks.scaffold.servo_presets import ServoPreset
 from simreal.tasks.scaffold.source import Source, open_robot
 from simreal.tasks.scaffold.tracker import write_clip
 from simreal.tasks.scaffold.walker import draft_walker
@@ -32,6 +33,7 @@ def new(
     gripper: str | None = None,
     clip: str | Path | None = None,
     clip_hz: PositiveFloat | None = None,
+    servo: Choice | None = None,
     length_unit: LengthUnit | None = None,
     angle_unit: AngleUnit | None = None,
     up: Axis | None = None,
@@ -47,6 +49,7 @@ def new(
     gripper: for lift, the joint that opens the hand. By default, it is found.
     clip: for track, a CSV or npz file. By default, a clip is made up.
     clip_hz: the rate of a clip that stores none.
+    servo: the one in every joint, sts3215 or xl330, with changes such as servo.volts=5. By default, gains are guessed.
     length_unit: a URDF's, if not m: cm or mm.
     angle_unit: deg, for a URDF whose joints' limits are in degrees.
     up: the URDF's axis that points up, such as y or -z. By default, it is found.
@@ -66,6 +69,9 @@ def new(
         try:
             conventions = Conventions(length_unit, angle_unit, up, forward)
             source, anatomy = _open_upright(str(robot), Path(meshes), conventions, template in ("walk", "track"), notes)
+            if servo:
+                anatomy.servo = ServoPreset.named(servo)
+                source.max_speeds.update(dict.fromkeys(anatomy.joints, round(anatomy.servo.top_speed, 2)))
             if template == "reach":
                 draft = draft_arm(anatomy, tool, notes)
             elif template == "lift":

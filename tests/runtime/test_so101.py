@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from buses import interface_of
+from buses import CHECKOUT, interface_of
 from test_drivers import command, opened, served
 
 from simreal import SimrealError
@@ -93,3 +93,18 @@ def test_link_lengths_are_the_model_s(name, count):
     assert len(lengths) == count
     for joint, length in lengths.items():
         assert length == pytest.approx(np.linalg.norm(model.body_pos[model.joint(joint).bodyid]), abs=1e-4)
+
+
+@pytest.mark.parametrize(("servo", "p"), [(["servo=sts3215", "servo.volts=5"], 32), (["servo=xl330"], 400)])
+def test_an_arm_with_a_named_servo_has_gains_that_its_driver_can_set(cli, servo, p):
+    urdf = CHECKOUT / "tests/cases/tool-on-the-moving-jaw/arm.urdf"
+    status, output, errors = cli("new", f"robot={urdf}", "template=reach", *servo, "out=arm")
+    assert status == 0, errors
+    assert f"at P = {p} and 5 V" in output
+    environment = resolve_task("arm").environment(1, 0)
+    assert bool(environment.actuators.gearboxes) == (p == 400)
+    outputs = environment.interface.outputs
+    with served("arm") as (_, wiring), opened(wiring) as driver:
+        assert driver.gains(np.array(outputs.kp), np.array(outputs.kd))[0] == pytest.approx(outputs.kp, rel=0.01)
+    assert wiring.each("kd") == pytest.approx(outputs.kd, rel=0.01)
+    assert not any(joint.guessed for joint in wiring.joints.values())

@@ -29,9 +29,20 @@ def test_torque_falls_with_speed_within_a_control_step():
 
 
 def test_friction_grows_with_the_load_on_top_of_what_was_drawn():
-    gearbox = {"model": "load_friction", "coefficient": 0.25}
-    rows = {"dry": fixed("dry_friction", 0.5, operation="set")}
-    assert speed_after(5, rows, actuators=[gearbox]) == pytest.approx(5, rel=0.01)
+    rows = {"dry": fixed("dry_friction", 0.5, operation="set"), "gears": fixed("load_friction", 0.25, operation="set")}
+    environment = environment_of(WHEEL, rows, dt=0.002)
+    hold(environment, 250, 1.0)
+    assert environment.worlds.qvel.item() == pytest.approx(5, rel=0.01)
+
+
+def test_a_twin_has_the_load_friction_that_its_model_states():
+    geared = WHEEL.replace("<actuator>", '<custom><numeric name="load_friction" data="0.5"/></custom><actuator>')
+    speeds = []
+    for twin in map(twin_of, (geared, WHEEL)):
+        for _ in range(20):
+            drive(twin, 2)
+        speeds.append(twin.plant.data.qvel[0])
+    assert speeds[0] / speeds[1] == pytest.approx(0.5, abs=0.08)
 
 
 def test_a_twin_has_the_task_s_actuator_models():

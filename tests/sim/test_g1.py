@@ -28,7 +28,7 @@ def test_it_has_the_maker_s_mass_and_the_order_of_the_bus():
     assert [model.joint(index).name for index in range(1, model.njnt)] == joints
     assert [model.actuator(index).name for index in range(model.nu)] == joints
     assert model.body_mass.sum() == pytest.approx(33.34, abs=0.005)
-    assert model.actuator_gainprm[:, 0] == pytest.approx(model.dof_armature[6:] * (20 * np.pi) ** 2, rel=1e-3)
+    assert model.actuator_gainprm[:15, 0].tolist() == [100, 100, 100, 150, 40, 40] * 2 + [300] * 3
 
 
 @pytest.mark.parametrize("arm", [(0, 0, 0, 0), (0.2, 0.2, 0, 0.6), (0.35, 0.18, 0, 0.87), (0, 0.15, 0, 1.57)])

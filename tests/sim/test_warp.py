@@ -41,6 +41,8 @@ DRAWS = {name: {"quantity": name, "range": [1.5, 3]} for name in QUANTITIES if n
     "push": {"quantity": "push", "range": [0.5, 1], "every": 0.05},
     # These are zero in the model, and the floor never moves: Warp takes shortcuts for both.
     "dry_friction": {"quantity": "dry_friction", "operation": "set", "range": [0.2, 0.5]},
+    "load_friction": {"quantity": "load_friction", "operation": "set", "range": [0.2, 0.4]},
+    "sensor_dropout": {"quantity": "sensor_dropout", "range": [0.7, 0.8]},
     "viscosity": {"quantity": "opt.viscosity", "operation": "set", "range": [5, 9]},
     "floor": {"quantity": "geom_pos", "elements": "floor", "operation": "add", "range": [-0.1, -0.05]},
 }

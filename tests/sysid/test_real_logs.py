@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import environment_of, hold
 
 import simreal
 from simreal import SimrealError
 from simreal._util.presets import model_path
+from simreal.sim.actuators import load_friction
 from simreal.sim.model import load_spec
 from simreal.sysid.recordings.columns import Columns, Units
 from simreal.sysid.recordings.formats import read_sheet
@@ -73,3 +75,19 @@ def test_another_arm_s_calibration_is_refused():
     Path("other.json").write_text(json.dumps(servos))
     with pytest.raises(SimrealError, match="elbow_flex were made with another range"):
         read_so101("percent", Path("other.json"))
+
+
+def test_friction_that_grows_with_the_load_is_found_and_reaches_training():
+    plain = (CASES / "bag-in-simulated-time/model.xml").read_text().replace('mass="0.2"', 'mass="2"')
+    geared = plain.replace("<actuator>", '<custom><numeric name="load_friction" data="0.3"/></custom><actuator>')
+    robot = environment_of(geared, dt=0.005)
+    time = np.arange(1200) * 0.005
+    commands = 0.8 * np.sin(2 * time) + 0.3 * np.sin(time**2)
+    angles = [0, *(hold(robot, 1, command / 1.5).item() for command in commands[:-1])]
+    np.savetxt("log.csv", np.transpose([time, angles, commands]), delimiter=",", header="time,q,u", comments="")
+    Path("plain.xml").write_text(plain)
+    result = simreal.identify("plain.xml", logs=["log.csv"], columns={"joint_pos": "q", "command": "u"})
+    assert result["parameters"]["load_friction_elbow"]["value"] == pytest.approx(0.3, abs=0.05)
+    assert "grows with the load" in result["warnings"][0]
+    assert load_friction(load_spec(result["out"] / "model.xml").compile()) == pytest.approx(0.3, abs=0.05)
+    assert "load_friction_elbow" in (result["out"] / "randomization.yaml").read_text()

@@ -172,7 +172,7 @@ def test_dry_friction_holds_a_smaller_torque():
 
 
 @needs_drake
-@pytest.mark.parametrize(("file", "target"), [("so101.xml", 0.8), ("furuta.xml", 1), ("cartpole.xml", 2)])
+@pytest.mark.parametrize(("file", "target"), [("so101.xml", -0.8), ("furuta.xml", 1), ("cartpole.xml", 2)])
 def test_shipped_robots_follow_alike(file, target):
     expected, found = in_both(file, 400, ctrl=target)
     np.testing.assert_allclose(found, expected, atol=0.01)

@@ -9,7 +9,16 @@ import numpy as np
 from mujoco.batch import MODEL_FIELDS
 
 from simreal._util.errors import SimrealError, unknown
-from simreal.sim.actuators import DC_KD, DC_KP, driven_joints, is_dc_motor, is_servo, is_spring, motor_strength
+from simreal.sim.actuators import (
+    DC_KD,
+    DC_KP,
+    driven_joints,
+    is_dc_motor,
+    is_servo,
+    is_spring,
+    load_friction,
+    motor_strength,
+)
 from simreal.sim.model import names
 from simreal.sim.sensors import Sensor, channel_spans
 from simreal.spec.interface import QUATERNIONS
@@ -158,6 +167,10 @@ def _motors(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
     return elements
 
 
+def _gearboxes(model: mujoco.MjModel, _: list[Sensor]) -> list[Element]:
+    return [Element(name, [i]) for i, name in enumerate(names(model, "actuator")) if driven_joints(model)[i] >= 0]
+
+
 def _channels(_: mujoco.MjModel, sensors: list[Sensor]) -> list[Element]:
     """An orientation's error is a rotation vector, which is stored in the columns of its x, y and z."""
     spans = channel_spans(sensors)
@@ -205,6 +218,7 @@ QUANTITIES = {
     "kp": Quantity("actuator_biasprm", "scale", _stiffnesses, "positive", sign=-1),
     "kd": Quantity("actuator_biasprm", "scale", _servo_dampings, sign=-1),
     "motor_strength": Quantity("motor_strength", "scale", _motors, "positive"),
+    "load_friction": Quantity("load_friction", "scale", _gearboxes),
     "gravity": Quantity("opt.gravity", "scale", lambda *_: [Element("gravity", [0, 1, 2])], "any", draw_per_axis=True),
     "encoder_offset": Quantity("encoder_offset", "add", _encoders, "any"),
     "sensor_noise": Quantity("reading_noise", "set", _channels),
@@ -235,6 +249,8 @@ def nominal_values(model: mujoco.MjModel, sensors: list[Sensor], field: str) -> 
         return np.array(getattr(owner, name)).ravel()
     if field == "motor_strength":
         return motor_strength(model)
+    if field == "load_friction":
+        return load_friction(model)
     if field == "camera_turn":
         return np.zeros(3 * model.ncam)
     return np.zeros(model.nv if field.startswith("push") else sum(len(sensor.elements) for sensor in sensors))

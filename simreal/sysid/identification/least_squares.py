@@ -31,12 +31,12 @@ class _NormalEquations(NamedTuple):
     """How the best starts move with the unknowns."""
 
 
-def fit_least_squares(replay: Replay) -> Posterior:
-    point = np.zeros(len(replay.unknowns))
+def fit_least_squares(replay: Replay, first_guess: np.ndarray | None = None) -> Posterior:
+    point = np.zeros(len(replay.unknowns)) if first_guess is None else first_guess
     starts = np.zeros_like(replay.windows.start)
     speed = replay.windows.speed.clip(1e-2)
     start_std = np.array([0.003 * speed + 1e-3, 0.1 * speed])
-    for share, max_steps in _STAGES.items():
+    for share, max_steps in (_STAGES if first_guess is None else {1.0: _STAGES[1.0]}).items():
         stage = replay.of(replay.windows.beginnings(share)) if share < 1 else replay
         for _ in range(max_steps):
             errors, by_unknown, by_start = _jacobians(stage, point, starts, start_std)

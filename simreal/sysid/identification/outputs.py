@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simreal.sim.actuators import STRENGTH
+from simreal.sim.actuators import LOAD_FRICTION, STRENGTH, set_numeric
 from simreal.sim.randomization.parameters import Fields
 from simreal.sim.randomization.table import REPLACES
 from simreal.sysid.identification.posterior import Posterior
@@ -58,10 +58,8 @@ def with_physics(spec: mujoco.MjSpec, fields: Fields) -> mujoco.MjSpec:
         delay = delay * (delay > model.opt.timestep / 2)
         actuator.delay, actuator.interp = delay, int(delay > 0)
         actuator.nsample = math.ceil(delay / model.opt.timestep) + 1 if delay else 0
-    if STRENGTH in first:
-        numeric = spec.numeric(STRENGTH) or spec.add_numeric(name=STRENGTH)
-        numeric.size = model.nactuator
-        numeric.data = first[STRENGTH]
+    for name in (name for name in (STRENGTH, LOAD_FRICTION) if name in first):
+        set_numeric(spec, name, first[name])
     return spec
 
 

@@ -1,11 +1,23 @@
 """Open-loop rollouts of all windows under many parameter guesses at once. Each pair is one world of a batch."""
 
+from collections.abc import Callable
+
 import mujoco
 import numpy as np
 from mujoco.batch import MODEL_FIELDS, Batch
 
 from simreal.learning.networks.residual import Residual
-from simreal.sim.actuators import DC_KD, DC_KP, asked_gains, is_dc_motor, is_servo, slewed_targets
+from simreal.sim.actuators import (
+    DC_KD,
+    DC_KP,
+    asked_gains,
+    driven_joints,
+    gear_torque,
+    is_dc_motor,
+    is_servo,
+    load_friction,
+    slewed_targets,
+)
 from simreal.sim.model import names
 from simreal.sim.randomization.parameters import Fields
 from simreal.sysid.identification.unknowns import Unknowns
@@ -53,6 +65,7 @@ class Replay:
         is_off = np.tile([not window.recording.is_enabled for window in windows.each], self.guesses)
         self.batch.expand("opt.disableflags")[is_off] |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         recordings = {id(window.recording): window.recording for window in windows.each}
+        self.has_gearboxes = "load_friction" in unknowns.quantities or load_friction(model).any()
         self._integrals = {key: [_integral(series) for series in each.commands] for key, each in recordings.items()}
 
     def of(self, windows: Windows, max_guesses: int = 64) -> "Replay":
@@ -80,7 +93,10 @@ class Replay:
             self._place(ids, starts)
             batch.rollout(self.lead_in, controls[:, : self.lead_in], ids=ids, record=())
         self._place(ids, starts)
-        later = self._roll(ids, controls[:, self.lead_in :])[..., self.columns]
+        shares = fields.get("load_friction", np.tile(load_friction(self.model), (len(points), 1)))
+        later = self._roll(ids, controls[:, self.lead_in :], shares.repeat(len(self.windows.each), 0))[
+            ..., self.columns
+        ]
         path = np.concatenate([starts[:, :1], later], 1)
         step, share = np.divmod(np.tile(self.windows.time, (len(points), 1)) / self.model.opt.timestep, 1)
         before, after = (path[ids[:, None], step.astype(int) + offset] for offset in (0, 1))
@@ -88,18 +104,37 @@ class Replay:
         sampled[batch.warning[ids, :, 1].any(1)] = np.nan
         return sampled.reshape(len(points), *self.windows.position.shape)
 
-    def _roll(self, ids: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    def _roll(self, ids: np.ndarray, controls: np.ndarray, shares: np.ndarray) -> np.ndarray:
         batch = self.batch
         timestep = self.model.opt.timestep
         paths = []
-        stride = round(_RESIDUAL_SECONDS / timestep) if self.residual else self.steps
+        stride = round(_RESIDUAL_SECONDS / timestep) if self.residual or self.has_gearboxes else self.steps
+        rub = self._gearboxes(ids, controls[:, 0], shares) if self.has_gearboxes else lambda: None
         for part in np.split(controls, range(stride, self.steps, stride), 1):
             if self.residual:
                 cells = ids[:, None], self.dofs
                 acceleration = self.residual(batch.qpos[ids][:, self.columns], batch.qvel[cells], part.mean(1))
                 batch.qvel[cells] += acceleration * part.shape[1] * timestep
+            rub()
             paths.append(batch.rollout(part.shape[1], part, ids=ids)["qpos"])
-        return np.concatenate(paths, 1) if self.residual else paths[0]
+        return np.concatenate(paths, 1) if len(paths) > 1 else paths[0]
+
+    def _gearboxes(self, ids: np.ndarray, first: np.ndarray, shares: np.ndarray) -> Callable[[], None]:
+        """Returns what sets the dry friction by the latest load."""
+        batch, joints = self.batch, driven_joints(self.model)
+        cells = ids[:, None], self.model.jnt_dofadr[joints[joints >= 0]]
+        friction, shares = batch.expand("dof_frictionloss"), shares[:, joints >= 0]
+        motor, bias, constraint = (batch.bind(f"qfrc_{kind}") for kind in ("actuator", "bias", "constraint"))
+        unloaded = friction[cells]
+        batch.ctrl[ids] = first
+        batch.forward(ids)
+
+        def rub() -> None:
+            friction[cells] = unloaded + shares * gear_torque(
+                motor[cells], bias[cells], constraint[cells], friction[cells]
+            )
+
+        return rub
 
     def controls(self, fields: Fields, guesses: int) -> np.ndarray:
         """The recorded commands of every world, under each guess's delay."""
@@ -124,6 +159,8 @@ class Replay:
         count = len(self.windows.each)
         gains, biases = batch.expand("actuator_gainprm"), batch.expand("actuator_biasprm")
         gains[ids], biases[ids] = model.actuator_gainprm, model.actuator_biasprm
+        if self.has_gearboxes:
+            batch.expand("dof_frictionloss")[ids] = model.dof_frictionloss
         for field in (fields.keys() & MODEL_FIELDS) - {"actuator_delay"}:
             batch.expand(field).reshape(batch.nsim, -1)[ids] = fields[field].repeat(count, 0)
         # A servo had the gains that its recording asked for, times the strength that is being fitted.

@@ -15,7 +15,9 @@ from simreal.sim.randomization.parameters import Fields, Parameter, fields_at
 from simreal.sim.randomization.table import MAX_ENTRIES, Entry
 from simreal.sysid.identification.windows import Windows
 
-Fittable = Literal["mass", "com", "inertia", "damping", "dry_friction", "armature", "motor_strength", "action_delay"]
+Fittable = Literal[
+    "mass", "com", "inertia", "damping", "dry_friction", "armature", "motor_strength", "action_delay", "load_friction"
+]
 FITTABLE: tuple[Fittable, ...] = get_args(Fittable)
 MAX_UNKNOWNS = MAX_ENTRIES - 32  # a task's own entries need room too
 _SHARED = -1
@@ -23,7 +25,7 @@ _SHARED = -1
 _RELATIVE_STD = {"mass": 0.3, "inertia": 0.6, "damping": 0.7, "dry_friction": 0.7, "armature": 0.7}
 _RELATIVE_STD |= {"motor_strength": 0.2}
 _RELATIVE_MIN = {"mass": 0.02, "inertia": 0.02, "motor_strength": 0.05}
-_BOUNDS = {"com": (-np.inf, np.inf), "action_delay": (0, 0.25)}
+_BOUNDS = {"com": (-np.inf, np.inf), "action_delay": (0, 0.25), "load_friction": (0, 0.9)}
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Unknowns:
         for name, joint in zip(names(model, "actuator"), driven_joints(model), strict=True):
             self._add("motor_strength", name, self.body_tree[model.jnt_bodyid[joint]] if joint >= 0 else _SHARED)
         self._add("action_delay", None, _SHARED, std=0.02)
+        for name, joint in zip(names(model, "actuator"), driven_joints(model), strict=True):
+            if joint >= 0:
+                self._add("load_friction", name, self.body_tree[model.jnt_bodyid[joint]], std=0.15)
         if not 0 < len(self.each) <= MAX_UNKNOWNS:
             raise SimrealError(
                 f"There are {len(self.each)} parameters to fit, and the limits are 1 and {MAX_UNKNOWNS}. "

@@ -11,6 +11,7 @@ from simreal._util.errors import SimrealError, listed
 from simreal.sim import geometry
 from simreal.sim.actuators import driven_joints, is_servo
 from simreal.sim.model import SHOW_ONLY, names
+from simreal.tasks.scaffold.servo_presets import ServoPreset
 
 MAX_JOINTS = 128
 _ENDLESS = 13.0  # rad: a limit beyond two turns is a stand-in for none
@@ -23,6 +24,8 @@ class Anatomy:
     """Every joint is a hinge or a slide, so a joint's id is also its place in a pose."""
 
     def __init__(self, spec: mujoco.MjSpec, notes: list[str]) -> None:
+        self.servo: ServoPreset | None = None
+        """The one that all its joints have, if that is known."""
         own_home = _strip_to_the_robot(spec, notes)
         self.spec = spec
         self.model = model = spec.compile()

@@ -29,6 +29,7 @@ def write_folder(folder: Path, template: str, source: Source, anatomy: Anatomy, 
     files.keep_trailing_newline = True
     joints = {anatomy.joints[joint]: _joint_wiring(template, source, anatomy, draft, joint) for joint in anatomy.driven}
     values = draft.settings | {"robot": source.name, "joints": joints, "template": template}
+    values["servo"] = anatomy.servo
     speeds = {name: float(f"{_SPEED_SHARE * joint['max_speed']:.3g}") for name, joint in joints.items()}
     values |= {"max_speed": speeds, "seconds": _seconds_to_reach(anatomy, speeds)}
     values["encoders"] = list(joints) if len(joints) < len(anatomy.joints) else None

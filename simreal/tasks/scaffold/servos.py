@@ -6,10 +6,11 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from simreal._util.errors import listed
-from simreal.sim.actuators import asked_gains, driven_joints, is_servo
+from simreal._util.errors import SimrealError, listed
+from simreal.sim.actuators import LOAD_FRICTION, asked_gains, driven_joints, is_servo, set_numeric
 from simreal.sim.model import WARP_SOLVER, names
 from simreal.tasks.scaffold.anatomy import Anatomy
+from simreal.tasks.scaffold.servo_presets import ServoPreset
 
 _TIMESTEPS = (0.005, 0.004, 0.002, 0.001)
 _VOLTS = 24.0  # any would do: only the motor's torque and speed matter
@@ -29,6 +30,8 @@ class Servos(NamedTuple):
 def effort_limits(anatomy: Anatomy, needed: np.ndarray, notes: list[str]) -> np.ndarray:
     """The file's own effort limits where they are plausible, and `needed` elsewhere."""
     model = anatomy.model
+    if anatomy.servo:
+        return np.full(len(needed), anatomy.servo.stall_torque)
     limits = np.where(model.jnt_actfrclimited, model.jnt_actfrcrange[:, 1], np.inf)
     for actuator, joint in enumerate(driven_joints(model)):
         gear = abs(model.actuator_gear[actuator, 0])
@@ -57,6 +60,8 @@ def fit_servos(
 
     The torque of one that has a top speed falls to nothing at that speed.
     """
+    if anatomy.servo:
+        return _fit_preset(anatomy, anatomy.servo, home, notes)
     spec, model = anatomy.spec, anatomy.model
     kp, kd, effort, armature = (_rounded(each) for each in servos)
     is_kept = is_servo(model) & (driven_joints(model) >= 0) & (model.actuator_gear[:, 0] == 1)
@@ -92,6 +97,36 @@ def fit_servos(
     _fill_in_joints(anatomy, _rounded(0.02 * kd), _rounded(0.008 * np.minimum(effort, kp)), armature, notes)
     _choose_solver(anatomy, kp, home)
     return Servos(kp, kd, effort, armature)
+
+
+def _fit_preset(anatomy: Anatomy, servo: ServoPreset, home: np.ndarray, notes: list[str]) -> Servos:
+    spec = anatomy.spec
+    if slides := [
+        anatomy.joints[joint]
+        for joint in anatomy.driven
+        if anatomy.model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_HINGE
+    ]:
+        raise SimrealError(f"servo is for hinges that it turns directly, unlike {listed(slides)}. Leave it out.")
+    for actuator in spec.actuators:
+        spec.delete(actuator)
+    for index in anatomy.driven:
+        joint, span = spec.joint(anatomy.joints[index]), [anatomy.low[index], anatomy.high[index]]
+        actuator = spec.add_actuator(
+            name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT, ctrlrange=span
+        )
+        servo.fit(actuator, joint)
+        actuator.ctrllimited, joint.actfrcrange, joint.actfrclimited = True, [0, 0], mujoco.mjtLimited.mjLIMITED_AUTO
+    if servo.load_friction:
+        set_numeric(spec, LOAD_FRICTION, np.full(len(anatomy.driven), servo.load_friction))
+    shown = f"kp {servo.kp:.3g}, and a stall torque of {servo.stall_torque:.3g} Nm"
+    notes.append(f"Every joint has that servo, at P = {servo.p} and {servo.volts:g} V: {shown}.")
+    load = anatomy.inertia_and_load(home)[1][anatomy.driven]
+    if load.max() > servo.stall_torque / 2:
+        worst = anatomy.joints[anatomy.driven[load.argmax()]]
+        notes.append(f"WARNING: at home, {worst} bears {load.max():.2g} Nm, which would overheat it.")
+    servos = Servos(*np.outer([servo.kp, servo.kd, servo.stall_torque, servo.armature], np.ones(len(home))))
+    _choose_solver(anatomy, servos.kp, home)
+    return servos
 
 
 def _set_to_motor(actuator: mujoco.MjsActuator, kp: float, kd: float, effort: float, top_speed: float) -> None:
