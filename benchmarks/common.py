@@ -21,9 +21,12 @@ def cell(name, compute):
         RESULTS.mkdir(exist_ok=True)
         path.write_text(json.dumps(compute(), indent=2, default=float))
     result = json.loads(path.read_text())
-    shown = (f"{key} {value:,.0f}" if value >= 1000 else f"{key} {value:.3g}" for key, value in result.items())
-    print(f"{name}: {', '.join(shown)}", flush=True)
+    print(f"{name}: {', '.join(f'{key} {_shown(value)}' for key, value in result.items())}", flush=True)
     return result
+
+
+def _shown(value):
+    return value if isinstance(value, str) else f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 
 def race(contenders, rounds):

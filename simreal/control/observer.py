@@ -13,7 +13,7 @@ from simreal.control.actions import ActionTerm
 from simreal.control.clip_terms import ClipTerms
 from simreal.control.goals import GoalTerm
 from simreal.control.hand_terms import HandTerms
-from simreal.control.terms import FADING_CLOCK, Tensors, Term, TermFunction, cycles_left, shipped_functions
+from simreal.control.terms import FADING_CLOCK, LAG, Tensors, Term, TermFunction, cycles_left, lag, shipped_functions
 from simreal.spec.interface import IMAGE, Interface
 
 _EXAMPLE_WORLDS = 2  # with one, broadcasting would hide a term of the wrong shape
@@ -39,6 +39,8 @@ class Observer(nn.Module):
         self.memory_sizes = self.actions.memory_sizes | ({"phase": 1} if interface.clock_hz else {})
         if any(spec.term == FADING_CLOCK for spec in interface.terms):
             self.memory_sizes["cycles_left"] = 1
+        if interface.odometry is not None:
+            self.memory_sizes[LAG] = 1
         self.clip_terms = ClipTerms(interface, dtype) if interface.clip else None
         self.memory_sizes |= self.clip_terms.memory_sizes if self.clip_terms else {}
 
@@ -81,6 +83,8 @@ class Observer(nn.Module):
         memory = dict(memory)
         if "cycles_left" in memory:
             memory["cycles_left"] = cycles_left(memory["cycles_left"], readings, self.interface)
+        if LAG in memory:
+            memory[LAG] = lag(memory[LAG], readings, self.interface)
         if self.clip_terms:
             memory = self.clip_terms.update(readings, memory)
         if self.hand_terms:

@@ -18,6 +18,8 @@ TermFunction = Callable[[Tensors, Tensors], Tensor]  # (readings, memory) -> [wo
 STANDING = 0.05  # a command with no larger part is one to stand still
 FADING_CLOCK = "fading_clock"
 _RUN_ON_CYCLES = 2.0
+LAG = "lag"
+_MOST_LAG = 0.3  # m: so that a robot which was held back does not race to make up for it
 SIMULATION_ONLY = ("base_velocity", "base_lin_vel", "base_position", "base_height", "privileged", "domain")
 
 
@@ -122,6 +124,8 @@ def shipped_functions(interface: Interface) -> dict[str, TermFunction]:
     if interface.clock_hz and "command" in interface.inputs:
         functions["gait_clock"] = _gait_clock
         functions[FADING_CLOCK] = lambda _, memory: _on_circle(2 * math.pi * memory["phase"]) * gait_amplitude(memory)
+    if interface.odometry is not None:
+        functions[LAG] = lambda _, memory: memory[LAG]
     if "orientation" in interface.inputs:
         functions["gravity"] = lambda readings, _: gravity_direction(readings["orientation"])
     for name, each in interface.inputs.items():
@@ -170,6 +174,12 @@ def cycles_left(before: Tensor, readings: Tensors, interface: Interface) -> Tens
         is_leaning = (lean * lean).sum(-1, keepdim=True) > math.radians(wake.degrees) ** 2
         must_step = torch.maximum(must_step, is_leaning.to(before.dtype))
     return torch.maximum(before - interface.clock_hz * interface.dt, _RUN_ON_CYCLES * must_step)
+
+
+def lag(before: Tensor, readings: Tensors, interface: Interface) -> Tensor:
+    """How far the wheels are behind the command. Without this integral, a robot that balances creeps away."""
+    speed = readings["joint_vel"] @ torch.tensor(interface.odometry, dtype=before.dtype)[:, None]
+    return (before + interface.dt * (readings["command"][:, :1] - speed)).clamp(-_MOST_LAG, _MOST_LAG)
 
 
 def gait_amplitude(memory: Tensors) -> Tensor:

@@ -172,9 +172,10 @@ def _check_options(robot: WiredRobot, path: Path, options: Options) -> None:
             f"{path} has only a guess at the {keys} of {listed(unsure)}.\n"
             "Set them to the robot's, and remove each joint's `guessed`."
         )
-    if wiring.accepts != "position" and not robot.driver.watchdog and not options.accept_no_watchdog:
+    kept = "speed" if wiring.wheels else wiring.accepts
+    if kept != "position" and not robot.driver.watchdog and not options.accept_no_watchdog:
         raise SimrealError(
-            f"This device has no watchdog: if this computer fails, it keeps its last {wiring.accepts} for good.\n"
+            f"This device has no watchdog: if this computer fails, it keeps its last {kept} for good.\n"
             "Fit a power cut within reach, then add accept_no_watchdog=true."
         )
     if not options.start and not has_terminal():

@@ -21,6 +21,13 @@ def readings_of(state: State) -> dict[str, np.ndarray]:
     return state.external | own | {name: values for name, values in imu.items() if values is not None}
 
 
+def sent_of(command: Command, is_servo: bool, is_wheel: np.ndarray) -> np.ndarray:
+    """For each joint: its target, speed or effort."""
+    if is_wheel.any():
+        return np.where(is_wheel, command.speed_and_effort()[0], command.position)
+    return command.position if is_servo else command.effort
+
+
 class Guard:
     """Its arrays are in the wiring's order of joints. `outputs` has the place there of each of the controller's."""
 
@@ -32,6 +39,7 @@ class Guard:
         self.outputs = [self.joints.index(name) for name in interface.outputs.names]
         self.driven = wiring.each("driven") > 0
         self.is_servo = wiring.accepts == "position"
+        self.is_wheel = wiring.each("wheel") > 0
         self.nothing = self.spread(0)
         self.kp = self.spread(interface.outputs.kp) * self.is_servo
         self.kd = self.spread(interface.outputs.kd) * self.is_servo
@@ -98,8 +106,8 @@ class Guard:
         return 0 < self.frame < len(self.clip_gravity)
 
     def refuse_jump(self, before: State, state: State, seconds: float) -> None:
-        """As when an encoder wraps around."""
-        jump = np.abs(state.position - before.position)
+        """As when an encoder wraps around, which only a wheel's may."""
+        jump = np.abs(state.position - before.position) * ~self.is_wheel
         most = OVERSPEED * self.max_speed * (seconds + self.dt) + self.limits.range_margin
         self._require(jump <= most, jump, "has jumped by {:.3g}")
 
@@ -118,29 +126,38 @@ class Guard:
             raise Fault("the policy's output is not finite")
         wanted, position = self.spread(output), state.position
         if self.is_servo:
+            wheels_effort = self._turn_wheels(wanted, state)
+            is_placed = self.driven & ~self.is_wheel
             reach = self.max_speed * self.dt
             wanted = wanted.clip(self.lowest, self.highest)
             target = wanted.clip(self.target - reach, self.target + reach)
             is_held_back = np.abs(target - position) >= self.max_step
-            self.tracking_error = (np.where(is_held_back, wanted, target) - position) * self.driven
-            self.target = np.where(
-                self.driven, target.clip(position - self.max_step, position + self.max_step), position
-            )
+            self.tracking_error = (np.where(is_held_back, wanted, target) - position) * is_placed
+            self.target = np.where(is_placed, target.clip(position - self.max_step, position + self.max_step), position)
             self.lowest = np.minimum(self.target, position).clip(self.lowest, self.range[0])
             self.highest = np.maximum(self.target, position).clip(self.range[1], self.highest)
-            return Command(self.target, self.kp, self.kd, self.nothing)
+            return Command(self.target, self.kp, self.kd, wheels_effort)
         may_rise = (position < self.highest) & (state.velocity < self.max_speed)
         may_fall = (position > self.lowest) & (state.velocity > -self.max_speed)
         effort = wanted.clip(np.where(may_fall, -self.max_effort, 0), np.where(may_rise, self.max_effort, 0))
         return Command(position, self.nothing, self.nothing, effort)
 
+    def _turn_wheels(self, wanted: np.ndarray, state: State) -> np.ndarray:
+        """Their efforts, for speeds that are within the limit, and near enough to the present ones for their torque."""
+        if not self.is_wheel.any():
+            return self.nothing
+        present = self.kd * state.velocity
+        effort = self.kd * wanted.clip(-self.max_speed, self.max_speed)
+        return effort.clip(present - self.max_effort, present + self.max_effort) * self.is_wheel
+
     def sent(self, command: Command) -> np.ndarray:
         """A command, as an output of the controller's."""
-        return (command.position if self.is_servo else command.effort)[self.outputs]
+        return sent_of(command, self.is_servo, self.is_wheel)[self.outputs]
 
     def stopping(self, last_sound: State) -> Command | None:
         if self.wiring.stop == "damp":
-            return Command(last_sound.position, self.nothing, self.spread(self.limits.damping), self.nothing)
+            damping = np.where(self.is_wheel, self.kd, self.spread(self.limits.damping))  # more would shake a wheel
+            return Command(last_sound.position, self.nothing, damping, self.nothing)
         if self.wiring.stop != "hold":
             return None
         grip = (self.target - last_sound.position).clip(-self.grip, self.grip)  # or what it holds would drop

@@ -124,7 +124,7 @@ class ControlLoop:
     def _send(self, row: Readings, output: np.ndarray) -> None:
         self.command = self.guard.limit(output, self.state)
         sent = self.guard.sent(self.command)
-        self.is_clamped = sent != output
+        self.is_clamped = np.abs(sent - output) > 1e-9
         if not self.is_dry:
             self.tracking.add(self.guard.tracking_error)
             if self.is_monitored:

@@ -24,7 +24,7 @@ _REVERSED_HEADING = np.cos(np.radians(150 / 2))  # of a level quaternion's w
 
 
 def check_names(interface: Interface, wiring: Wiring, needs_imu: bool = True) -> None:
-    outputs, kind = interface.outputs.names, interface.outputs.kind
+    outputs, kind = interface.outputs.names, interface.outputs.drive
     if kind != wiring.accepts:
         raise SimrealError(f"The bundle's outputs are of the kind '{kind}', and this robot accepts {wiring.accepts}.")
     if sorted(outputs) != sorted(wiring.driven):
@@ -32,6 +32,8 @@ def check_names(interface: Interface, wiring: Wiring, needs_imu: bool = True) ->
             f"The bundle drives {', '.join(outputs)}; the wiring, {', '.join(wiring.driven)}.\n"
             "Joints are matched by name. Is this bundle for this robot?"
         )
+    if unlike := sorted({*interface.outputs.wheels} ^ {*wiring.wheels}):
+        raise SimrealError(f"'{unlike[0]}' is a wheel in only one of the bundle and the wiring. See its `wheel`.")
     for reading in ("joint_pos", "joint_vel"):
         for name in interface.elements.get(reading, ()):
             if name not in wiring.joints:
@@ -44,7 +46,7 @@ def check_fit(interface: Interface, robot: WiredRobot) -> None:
     check_names(interface, robot.wiring)
     if (watchdog := robot.driver.watchdog) and watchdog < 2 * interface.dt:
         raise SimrealError(f"driver.watchdog={watchdog:g} is under two of this bundle's periods. Raise it.")
-    if interface.outputs.kind == "position":
+    if interface.outputs.drive == "position":
         for name, home in zip(interface.outputs.names, interface.outputs.home, strict=True):
             low, high = robot.wiring.joints[name].range or (home, home)
             if not low <= home <= high:
@@ -114,7 +116,7 @@ def check_robot(interface: Interface, robot: WiredRobot, manifest: Manifest | No
         remedy = "\nMove it by hand, or run `simreal calibrate` if it is not there." if is_outside else ""
         raise SimrealError(f"The robot is not ready: {fault}. No torque was switched on.{remedy}") from None
     _check_limits(robot.wiring, state)
-    if interface.outputs.kind == "position":
+    if interface.outputs.drive == "position":
         _check_gains(interface, robot)  # only now, since they may depend on the supply
     if (typical := statistics.median(seconds)) > interface.dt:
         raise SimrealError(

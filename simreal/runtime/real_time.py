@@ -62,9 +62,14 @@ class RealTimeLoop(ControlLoop):
         self.groups |= {"extra": law.extra_names, "loop": _LOOP_COLUMNS}
         self.blank_row = {group: np.full(len(elements), math.nan) for group, elements in self.groups.items()}
 
+    @property
+    def is_held_by_itself(self) -> bool:
+        """Whether its last command is a good stop. A wheel would roll on."""
+        return self.robot.wiring.stop == "hold" and not self.robot.wiring.wheels
+
     def post_sentinel(self, wiring: Path) -> AbstractContextManager[object]:
         """Only where the robot needs one: a servo that gets no more commands holds by itself."""
-        if self.is_dry or self.robot.driver.watchdog or self.robot.wiring.stop == "hold":
+        if self.is_dry or self.robot.driver.watchdog or self.is_held_by_itself:
             return nullcontext()
         self.sentinel = Sentinel(self.robot.wiring, wiring, self.guard.stopping(self.state), 2 * self.longest_stall)
         return closing(self.sentinel)
@@ -109,8 +114,7 @@ class RealTimeLoop(ControlLoop):
 
     def _stopping(self) -> Command | None:
         """After a fault, a hold is where the joints are. Otherwise it is at the last target, so that nothing sags."""
-        keeps_target = self.is_whole and self.robot.wiring.stop == "hold"
-        return self.command if keeps_target else self.guard.stopping(self.state)
+        return self.command if self.is_whole and self.is_held_by_itself else self.guard.stopping(self.state)
 
     def _ramp_in(self) -> None:
         if not self.guard.is_servo:

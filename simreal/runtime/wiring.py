@@ -22,6 +22,7 @@ from simreal.spec.manifest import sha256
 FORMAT = 1
 WIRING_FILE = "wiring.yaml"
 _NOT_EXTERNAL = ("joint_pos", "joint_vel", "gyro", "orientation", "command")
+_NEEDED_LIMITS = {"position": ("range", "max_speed"), "speed": ("max_speed", "max_effort")}
 _WIDEST_RANGE = 4 * math.pi + 0.1
 
 
@@ -32,6 +33,8 @@ class Joint(Settings):
     sign: Literal[1, -1] = 1
     offset: float = 0.0
     driven: bool = True
+    wheel: bool = False
+    """It turns without end, and is told its speed."""
     range: tuple[float, float] | None = None
     max_speed: PositiveFloat | None = None
     max_step: PositiveFloat | None = None
@@ -122,9 +125,14 @@ class Wiring(Settings):
         for name, joint in self.joints.items():
             if joint.id is not None and ids.count(joint.id) > 1:
                 raise SimrealError(f"joints.{name} shares the id {joint.id} with another joint.")
-            for limit in ("range", "max_speed") if self.accepts == "position" else ("max_effort",):
+            if joint.wheel and (self.accepts != "position" or joint.range or joint.max_step or joint.max_error):
+                raise SimrealError(
+                    f"joints.{name} is a wheel. That needs accepts: position, and has no range, max_step or max_error."
+                )
+            drive = "speed" if joint.wheel else self.accepts
+            for limit in _NEEDED_LIMITS.get(drive, ("max_effort",)):
                 if joint.driven and getattr(joint, limit) is None:
-                    raise SimrealError(f"joints.{name}.{limit} is missing. A joint driven by {self.accepts} needs it.")
+                    raise SimrealError(f"joints.{name}.{limit} is missing. A joint driven by {drive} needs it.")
         supplied = [name for config in source_configs(self.sources).values() for name in config.inputs]
         for name in supplied:
             if supplied.count(name) > 1 or name in _NOT_EXTERNAL:
@@ -139,6 +147,10 @@ class Wiring(Settings):
     def driven(self) -> list[str]:
         return [name for name, joint in self.joints.items() if joint.driven]
 
+    @property
+    def wheels(self) -> list[str]:
+        return [name for name in self.driven if self.joints[name].wheel]
+
     def each(self, key: str, otherwise: Any = math.inf) -> np.ndarray:
         values = (getattr(joint, key) for joint in self.joints.values())
         return np.array([otherwise if value is None else value for value in values], dtype=float)
@@ -147,6 +159,8 @@ class Wiring(Settings):
         cls = driver_class(str(self.driver.get("name")))
         if self.accepts not in cls.accepts:
             raise SimrealError(f"accepts: {self.accepts} is not something that {self.driver['name']} can do.")
+        if self.wheels and not cls.turns_wheels:
+            raise SimrealError(f"{self.driver['name']} cannot drive wheels. can_mit, serial_link and unitree can.")
         ids = {name: joint.id for name, joint in self.joints.items()}
         driver = cls(parse(cls.Config, self.driver, "driver"), ids, self.driven, self.accepts)
         if self.stop not in driver.stops:

@@ -64,6 +64,13 @@ def is_spring(model: mujoco.MjModel) -> np.ndarray:
     return springy & (model.actuator_dyntype != _Dyn.mjDYN_INTEGRATOR)  # that one's control is a speed
 
 
+def is_speed_servo(model: mujoco.MjModel) -> np.ndarray:
+    """Per actuator: whether it is MJCF's <velocity>, directly on a joint."""
+    _, stiffness, damping = -model.actuator_biasprm.T[:3]
+    is_direct = (driven_joints(model) >= 0) & (model.actuator_gear[:, 0] == 1)
+    return is_direct & (stiffness == 0) & (damping > 0) & np.isclose(model.actuator_gainprm[:, 0], damping, 1e-4)
+
+
 def is_dc_motor(model: mujoco.MjModel) -> np.ndarray:
     return model.actuator_gaintype == _Gain.mjGAIN_DCMOTOR
 

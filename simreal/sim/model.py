@@ -16,6 +16,8 @@ from simreal._util.storage import write_atomically
 GRAVITY = 9.81
 SHOW_ONLY = 2
 """The geom group for what is drawn and never collides, as in MuJoCo's own models."""
+HIDDEN = 3
+"""The group for what collides and is not drawn."""
 WARP_SOLVER = "warp_solver"
 """The custom text in which a model names the solver for MuJoCo Warp, if that lacks its own."""
 PLACES = {"geom_pos", "geom_quat", "body_pos", "body_quat"}  # the fields that say where a model's parts are

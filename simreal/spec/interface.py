@@ -20,7 +20,7 @@ QUATERNION_TOLERANCE = 0.1  # a length further than this from 1 is not an orient
 UNBOUNDED = 1e30  # finite, so that it can be written to JSON
 
 History = Annotated[int, Field(ge=1, le=256)]
-OutputKind = Literal["position", "torque", "voltage", "control", "choice"]
+OutputKind = Literal["position", "velocity", "torque", "voltage", "control", "choice"]
 ActionMode = Literal["absolute", "delta"]
 Role = Literal["sensor", "external", "command"]
 """Measured by the robot itself; measured by something else, such as a tracker; or told to it, and so exact."""
@@ -44,6 +44,7 @@ class Outputs:
     """An action a becomes clip(home + scale * a, lower, upper). Lists are in output order, held joints included.
 
     A "choice" has one output, the integer lower + a. A "control" is in the simulated actuator's own units.
+    A "velocity" is a wheel's, whose torque is kd times its error.
     """
 
     kinds: list[OutputKind]
@@ -70,6 +71,15 @@ class Outputs:
     def kind(self) -> OutputKind:
         """That of all outputs, or "control" if they differ."""
         return self.kinds[0] if len(set(self.kinds)) == 1 else "control"
+
+    @property
+    def wheels(self) -> list[str]:
+        return [name for name, kind in zip(self.names, self.kinds, strict=True) if kind == "velocity"]
+
+    @property
+    def drive(self) -> OutputKind:
+        """What its robot must accept. Wheels go with position servos."""
+        return "position" if {*self.kinds} <= {"position", "velocity"} else self.kind
 
     @property
     def action_names(self) -> list[str]:
@@ -216,6 +226,8 @@ class Interface:
     history: int = 1
     clock_hz: float = 0.0
     wake: Wake | None = field(default=None, compare=False)
+    odometry: np.ndarray | None = field(default=None, compare=False)
+    """For each element of joint_vel: the forward speed that it gives a robot on wheels."""
     hand: HandChain | None = field(default=None, compare=False)
     mirror: Mirror | None = None
     goals: GoalSpaces | None = None

@@ -58,6 +58,8 @@ class TaskConfig(Settings):
     action_filter_hz: PositiveFloat | None = None
     held: list[str] = Field(default=[])
     """Servos that stay at home, outside the policy."""
+    wheels: list[str] = Field(default=[])
+    """Joints that turn without end, and whose outputs are speeds. Each has a <velocity> actuator."""
     welded: list[str] = Field(default=[])
     """Joints of the model that this build of the robot lacks. They are fixed at zero."""
     max_speed: PositiveFloat | dict[str, PositiveFloat] | None = None

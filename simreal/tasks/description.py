@@ -8,7 +8,7 @@ import numpy as np
 
 from simreal._util.errors import SimrealError, require_known
 from simreal.sim.actuator_models import make_limitable
-from simreal.sim.actuators import describe_mechanics, describe_outputs, is_servo
+from simreal.sim.actuators import asked_gains, describe_mechanics, describe_outputs, is_servo, is_speed_servo
 from simreal.sim.contacts import add_contact_sensors
 from simreal.sim.model import let_legs_collide, load_spec, names, one_axis_joints, weld
 from simreal.sim.rendering.onboard import check_camera
@@ -66,14 +66,16 @@ def describe(task_class: type[Task], model: mujoco.MjModel, config: TaskConfig) 
         places = list(range(size := len(each.elements)))
         if len(each.mirror_signs or places) != size or sorted(each.mirror_order or places) != places:
             raise SimrealError(f"The input '{name}' has {size} elements. Give each one mirror sign and one place.")
+    outputs = task_outputs(model, config)
     interface = Interface(
         dt=config.dt,
         inputs=inputs,
-        outputs=task_outputs(model, config),
+        outputs=outputs,
         terms=[TermSpec(term=each) if isinstance(each, str) else each for each in config.observation],
         history=config.history,
         clock_hz=config.clock_hz,
         wake=_wake(model, config, inputs),
+        odometry=_odometry(model, config, inputs, outputs.wheels),
         mirror=config.mirror,
         goals=config.goals if isinstance(config, GoalsConfig) else None,
         camera=config.camera,
@@ -100,6 +102,21 @@ def _wake(model: mujoco.MjModel, config: TaskConfig, inputs: dict[str, Input]) -
     return Wake(config.wake_degrees, to_encoders @ legs.home, to_lean)
 
 
+def _odometry(
+    model: mujoco.MjModel, config: TaskConfig, inputs: dict[str, Input], wheels: list[str]
+) -> np.ndarray | None:
+    if not (wheels and isinstance(config, GaitConfig) and "joint_vel" in inputs):
+        return None
+    require_known("geom in task.feet", config.feet, names(model, "geom"))
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, "home"))
+    mujoco.mj_kinematics(model, data)
+    radii = {model.body_weldid[tyre.bodyid[0]]: tyre.size[0] for tyre in map(model.geom, config.feet)}
+    speeds = {name: radii.get(model.joint(name).bodyid[0], 0) * data.joint(name).xaxis[1] for name in wheels}
+    _require("task.feet needs a tyre, on an axle that points sideways, for", np.array([*speeds.values()]) != 0, wheels)
+    return np.array([speeds.get(name, 0) for name in inputs["joint_vel"].elements]) / len(wheels)
+
+
 def task_outputs(model: mujoco.MjModel, config: TaskConfig) -> Outputs:
     """The model's own, under the task's settings."""
     own = describe_outputs(model)
@@ -113,9 +130,12 @@ def task_outputs(model: mujoco.MjModel, config: TaskConfig) -> Outputs:
     if is_held.all():
         raise SimrealError("task.held leaves the policy nothing to drive. Hold fewer joints.")
     lower, upper = np.transpose(setting("output_limits", [(-np.inf, np.inf)] * len(own.names)))
+    is_wheel = np.isin(own.names, matching(config.wheels, own.names, "output in task.wheels"))
+    _require("task.wheels is for <velocity> actuators, unlike", is_speed_servo(model) | ~is_wheel, own.names)
     outputs = replace(
         own,
-        kinds=setting("output", own.kinds),
+        kinds=np.where(is_wheel, "velocity", setting("output", own.kinds)).tolist(),
+        kd=np.where(is_wheel, asked_gains(model)[1], own.kd).tolist(),
         scale=np.where(is_held, 0, setting("action_scale", own.scale)).tolist(),
         lower=np.maximum(own.lower, lower).tolist(),
         upper=np.minimum(own.upper, upper).tolist(),

@@ -12,11 +12,11 @@ from torch import Tensor
 from simreal._util.errors import SimrealError, require_known
 from simreal._util.settings import Fraction
 from simreal.control.rotations import to_matrix
-from simreal.control.terms import gait_amplitude, is_walking
+from simreal.control.terms import LAG, gait_amplitude, is_walking
 from simreal.sim.model import GRAVITY, names
 from simreal.sim.worlds import Worlds
 from simreal.spec.interface import Input
-from simreal.spec.patterns import by_name
+from simreal.spec.patterns import by_name, matching
 from simreal.tasks.base import Task, TaskConfig
 from simreal.tasks.biped_stride import BipedStride
 from simreal.tasks.soft_limits import SoftLimits
@@ -34,12 +34,12 @@ _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
 
 class GaitConfig(TaskConfig):
     feet: dict[str, Fraction]
-    """Each foot's geom, and where in the clock's cycle its swing begins."""
+    """Each foot's or tyre's geom, and where in the clock's cycle its swing begins."""
     legs_collide: bool = False
     """A biped's shins and feet get in each other's way in training, as they do on twins."""
     wake_degrees: float | None = Field(default=None, gt=0, lt=45)
     """When the line from its feet to its hips leans by more, the `fading_clock` starts again, so that it can step."""
-    swing_height: PositiveFloat
+    swing_height: PositiveFloat = 0.05
     free_lift: bool = False
     """A swinging foot may go higher than the gait asks."""
     body_height: PositiveFloat
@@ -77,6 +77,8 @@ class GaitConfig(TaskConfig):
     def _check(self) -> Self:
         if not self.clock_hz and self.reward.get("gait"):
             raise SimrealError("a gait needs a clock. Set task.clock_hz above zero, or task.reward.gait=0.")
+        if LAG in self.reward and not (self.wheels and "joint_vel" in self.sensors):
+            raise SimrealError("reward.lag goes by the wheels' speeds. Set task.wheels, and sense joint_vel.")
         if any(low > high for low, high in zip(*self.command_range, strict=True)):
             raise SimrealError(f"min_command={self.min_command} lies above max_command={self.max_command}. Lower it.")
         if min(self.seconds, self.command_seconds) <= self.settle_seconds:
@@ -114,6 +116,7 @@ class Gait(Task):
         self.feet_up = self.feet.rotation[0, :, 2].float()
         self.soft_limits = SoftLimits(self.model, self.robot.coordinate_names)
         weights = by_name(config.pose_weights, self.robot.joint_names, "joint in task.pose_weights")
+        weights |= dict.fromkeys(matching(config.wheels, self.robot.joint_names, "joint in task.wheels"), 0.0)
         self.pose_weights = torch.tensor([weights.get(name, 1.0) for name in self.robot.coordinate_names])
         self.stride = None
         if config.clock_hz and training and config.action_mode == "absolute":
@@ -197,6 +200,10 @@ class Gait(Task):
             "torque": self.torque.square().sum(1),
             "action_change": (action - memory["last_action"]).square().sum(1),
         }
+        if config.wheels:
+            del terms["gait"], terms["slip"]
+        if LAG in config.reward:
+            terms[LAG] = memory[LAG][:, 0].abs()
         if "action" in config.reward:
             terms["action"] = action.square().sum(1)
         # A robot that can wake its own clock would otherwise step for ever.

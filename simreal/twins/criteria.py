@@ -44,7 +44,7 @@ def _always(threshold: float) -> Threshold:
 
 def _of_servos(threshold: float) -> Threshold:
     """A motor that is given torque or voltage may be meant to push with all that it has, as in a swing-up."""
-    return lambda bench: threshold if bench.interface.outputs.kind == "position" else None
+    return lambda bench: threshold if bench.interface.outputs.drive == "position" else None
 
 
 def _of_walkers(froude: float) -> Threshold:
@@ -53,6 +53,8 @@ def _of_walkers(froude: float) -> Threshold:
 
 def _stillness(bench: Bench) -> float | None:
     """What balances must keep moving, and a user's task may be meant to."""
+    if bench.task.wheels and len(bench.feet) < 3:
+        return None
     return 0.1 if bench.feet or isinstance(bench.task, ReachConfig | LiftConfig) else None
 
 

@@ -89,10 +89,10 @@ def _wiring_of_model(model: mujoco.MjModel, interface: Interface, twin: TwinConf
     joints = {}
     for name in dict.fromkeys([*ids, *output_names(model)]):
         is_driven = name in interface.outputs.names
-        has_range = is_driven and name in ids and model.jnt_limited[ids[name]] and interface.outputs.kind == "position"
+        has_range = is_driven and name in ids and model.jnt_limited[ids[name]] and interface.outputs.drive == "position"
         span = tuple(model.jnt_range[ids[name]]) if has_range else None
-        joints[name] = Joint.model_construct(driven=is_driven, range=span, max_speed=speeds.get(name))
+        joints[name] = Joint.model_construct(driven=is_driven, range=span, max_speed=speeds.get(name), wheel=name in interface.outputs.wheels)
     imu = Imu(order="wxyz") if is_floating(model) or "gyro" in interface.inputs else None
     return Wiring.model_construct(
-        driver={}, accepts=interface.outputs.kind, stop="release", joints=joints, imu=imu, guard=Limits()
+        driver={}, accepts=interface.outputs.drive, stop="release", joints=joints, imu=imu, guard=Limits()
     )

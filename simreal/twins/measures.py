@@ -81,7 +81,8 @@ def full_effort(bench: Bench) -> np.ndarray:
     for name in outputs.action_names:
         at = outputs.names.index(name)
         half_range = (outputs.upper[at] - outputs.lower[at]) / 2
-        changes.append(min(half_range, torque.get(name, math.inf) / outputs.kp[at]) if outputs.kp[at] else half_range)
+        gain = outputs.kp[at] or outputs.kd[at]  # a wheel has only the second
+        changes.append(min(half_range, torque.get(name, math.inf) / gain) if gain else half_range)
     return np.array(changes)
 
 

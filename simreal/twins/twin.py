@@ -10,6 +10,7 @@ import numpy as np
 
 from simreal._util.errors import SimrealError, require_known
 from simreal.runtime.drivers.base import Command, State
+from simreal.runtime.guard import sent_of
 from simreal.runtime.preflight import check_names
 from simreal.runtime.wiring import Joint, Limits, Wiring
 from simreal.sim.actuators import output_names
@@ -53,6 +54,7 @@ class Twin:
         # An output that is not a joint, such as a tendon, has no encoder and reads as zero.
         self.encoders = np.array([[joint == name for name in self.wiring.joints] for joint in joints], dtype=float)
         self.actuators = [list(self.wiring.joints).index(name) for name in outputs]
+        self.is_wheel = self.wiring.each("wheel") > 0
         self.sensors = [name for name in names(model, "sensor") if name in interface.inputs]
         has_own_imu = {"gyro", "orientation"} & set(self.sensors) and not is_floating(model)
         self.base = (
@@ -95,7 +97,7 @@ class Twin:
     def write(self, command: Command) -> None:
         """Returns one control period later."""
         data = self.plant.data
-        sent = command.position if self.wiring.accepts == "position" else command.effort
+        sent = sent_of(command, self.wiring.accepts == "position", self.is_wheel)
         self.in_flight.append((self.milliseconds + self.latency, sent[self.actuators]))
         for remaining in reversed(range(self.period)):
             if self.in_flight and self.in_flight[0][0] <= self.milliseconds:
@@ -110,10 +112,11 @@ class Twin:
 
 def unguarded(interface: Interface, joints: list[str]) -> Wiring:
     """A wiring with no limit at all, which no wiring file may have."""
+    outputs = interface.outputs
     return Wiring.model_construct(
         driver={},
-        accepts=interface.outputs.kind,
+        accepts=outputs.drive,
         stop="release",
-        joints={name: Joint(driven=name in interface.outputs.names) for name in joints},
+        joints={name: Joint(driven=name in outputs.names, wheel=name in outputs.wheels) for name in joints},
         guard=Limits.model_construct(fade_seconds=0, stale_periods=math.inf),
     )

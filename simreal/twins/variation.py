@@ -55,14 +55,14 @@ def build_variant(
     outputs = controller and controller.outputs
     strengths = {}
     for actuator, name, fitted in zip(spec.actuators, output_names(compiled), motor_strength(compiled), strict=True):
-        if outputs and outputs.kind == "position" and name in outputs.names:
+        if outputs and outputs.drive == "position" and name in outputs.names:
             kp, kd = fitted * np.array([outputs.kp, outputs.kd])[:, outputs.names.index(name)]
             if actuator.gaintype == mujoco.mjtGain.mjGAIN_DCMOTOR:
                 actuator.gainprm[_DC_GAINS] = kp, kd
             else:
                 actuator.biasprm[1:3] = -kp, -kd
             if actuator.gaintype == mujoco.mjtGain.mjGAIN_FIXED:
-                actuator.gainprm[0] = kp
+                actuator.gainprm[0] = kd if name in outputs.wheels else kp
         strength = off_nominal()
         _scale_motor(actuator, strength)
         if actuator.trntype == mujoco.mjtTrn.mjTRN_JOINT:

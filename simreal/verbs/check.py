@@ -64,7 +64,7 @@ def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
         "model": f"{config.model.name}: {bodies}, {joints}, {1000 * model.opt.timestep:g} ms physics steps",
         "readings": ", ".join(f"{name} ({len(elements)})" for name, elements in interface.elements.items()),
         "actor sees": f"{', '.join(each.term for each in interface.terms)}: {environment.observer.size} numbers",
-        "outputs": f"{interface.outputs.kind} at {1 / interface.dt:g} Hz, for {driven}",
+        "outputs": f"{' and '.join(dict.fromkeys(interface.outputs.kinds))} at {1 / interface.dt:g} Hz, for {driven}",
     }
     if grip := try_grip(model, interface.outputs, environment.binding.parameters):
         facts["grip"] = str(grip)

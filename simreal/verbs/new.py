@@ -1,11 +1,13 @@
 import shutil
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import PositiveFloat
 
-from simreal._util.errors import SimrealError, one_line
+from simreal._util.errors import SimrealError, listed, one_line
 from simreal._util.outputs import all_at_once, check_out, output_folder
 from simreal._util.settings import Choice, checked
 from simreal._util.storage import as_path
@@ -34,6 +36,7 @@ def new(
     clip: str | Path | None = None,
     clip_hz: PositiveFloat | None = None,
     servo: Choice | None = None,
+    xacro: dict[str, str | float | int | bool] | None = None,
     length_unit: LengthUnit | None = None,
     angle_unit: AngleUnit | None = None,
     up: Axis | None = None,
@@ -42,14 +45,15 @@ def new(
 ) -> dict[str, Any]:
     """Write a task and a wiring for a robot. Returns their folder as "out", and each repair and guess in "notes".
 
-    robot: a URDF or MJCF file, or a name in MuJoCo Menagerie.
-    template: walk, at a commanded velocity; track, a motion clip; reach, to bring a tool to a point; or lift.
+    robot: a URDF, xacro or MJCF file, or a name in MuJoCo Menagerie.
+    template: walk, or roll, at a commanded velocity; track, a motion clip; reach, to bring a tool to a point; or lift.
     feet: for walk and track, the last link of each leg. By default, they are found.
     tool: for reach, a link or a site. By default, it is found.
     gripper: for lift, the joint that opens the hand. By default, it is found.
     clip: for track, a CSV or npz file. By default, a clip is made up.
     clip_hz: the rate of a clip that stores none.
     servo: the one in every joint, sts3215 or xl330, with changes such as servo.volts=5. By default, gains are guessed.
+    xacro: the arguments of a xacro file, as in xacro.ur_type=ur5e.
     length_unit: a URDF's, if not m: cm or mm.
     angle_unit: deg, for a URDF whose joints' limits are in degrees.
     up: the URDF's axis that points up, such as y or -z. By default, it is found.
@@ -68,7 +72,8 @@ def new(
     with tempfile.TemporaryDirectory() as meshes, tempfile.TemporaryDirectory() as whole:
         try:
             conventions = Conventions(length_unit, angle_unit, up, forward)
-            source, anatomy = _open_upright(str(robot), Path(meshes), conventions, template in ("walk", "track"), notes)
+            opened = partial(open_robot, str(robot), Path(meshes), notes, xacro=xacro or {})
+            source, anatomy = _open_upright(opened, conventions, template in ("walk", "track"), notes)
             if servo:
                 anatomy.servo = ServoPreset.named(servo)
                 source.max_speeds.update(dict.fromkeys(anatomy.joints, round(anatomy.servo.top_speed, 2)))
@@ -78,6 +83,12 @@ def new(
                 draft = draft_lifter(anatomy, gripper, source.max_speeds, notes)
             else:
                 draft = draft_walker(anatomy, feet, source.max_speeds, notes)
+            if unlimited := listed(anatomy.joints[joint] for joint in anatomy.guesses["range"]):
+                notes.append(
+                    f"Guessed half a turn each way from home, where the limits are absent or zero: {unlimited}."
+                )
+            if template == "track" and anatomy.wheels:
+                raise SimrealError("This robot has wheels, and template=track is for feet. Use template=walk.")
             if template == "track":
                 feet_found = draft.settings["feet"]
                 draft.settings.update(write_clip(Path(whole), anatomy, feet_found, as_path(clip), clip_hz, notes))
@@ -93,9 +104,9 @@ def new(
 
 
 def _open_upright(
-    robot: str, scratch: Path, conventions: Conventions, is_legged: bool, notes: list[str]
+    opened: Callable[[Conventions], Source], conventions: Conventions, is_legged: bool, notes: list[str]
 ) -> tuple[Source, Anatomy]:
-    source = open_robot(robot, scratch, notes, conventions)
+    source = opened(conventions)
     anatomy = Anatomy(source.spec, notes)
     if conventions.up or conventions.forward or not source.is_urdf:
         return source, anatomy
@@ -105,4 +116,4 @@ def _open_upright(
     notes[:] = [
         f"Turned it upright: the file seems to have {up} up and {forward} forward. If not, give up= and forward=."
     ]
-    return _open_upright(robot, scratch, conventions._replace(up=up, forward=forward), is_legged, notes)
+    return _open_upright(opened, conventions._replace(up=up, forward=forward), is_legged, notes)

@@ -40,12 +40,20 @@ class State:
 
 
 class Command(NamedTuple):
-    """For each joint: kp (position - q) - kd q' + effort. An effort is a torque or a voltage."""
+    """For each joint: kp (position - q) - kd q' + effort. An effort is a torque or a voltage.
+
+    A wheel has no kp, and its effort is kd times the speed that is asked of it.
+    """
 
     position: np.ndarray
     kp: np.ndarray
     kd: np.ndarray
     effort: np.ndarray
+
+    def speed_and_effort(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same law, for a motor that takes a target speed. Its torque's range may not hold a wheel's effort."""
+        is_wheel = (self.kp == 0) & (self.kd > 0)
+        return is_wheel * self.effort / np.where(is_wheel, self.kd, 1), ~is_wheel * self.effort
 
 
 class DriverConfig(Settings):
@@ -60,6 +68,9 @@ class Driver(ABC):
     Config: ClassVar[type[DriverConfig]] = DriverConfig
     accepts: tuple[str, ...] = ("position", "torque", "voltage")
     stops: tuple[str, ...] = ("hold", "damp", "release")
+    turns_wheels = False
+    """Whether it obeys a command's effort together with its kd."""
+
     watchdog: float | None = None
     """After this many seconds with no command, the device stops by itself."""
 

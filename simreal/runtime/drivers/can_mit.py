@@ -81,6 +81,7 @@ class CanMit(Driver):
     Config = CanConfig
     config: CanConfig
     accepts = ("position", "torque")
+    turns_wheels = True
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -145,8 +146,9 @@ class CanMit(Driver):
         return _as_received(kp, MAX_KP), _as_received(kd, MAX_KD)
 
     def _frames(self, command: Command) -> dict[int, bytes]:
-        rows = zip(self.ids, self.driven, self.ranges, *command, strict=True)
-        return {at: encode(ranges, q, 0, kp, kd, torque) for at, driven, ranges, q, kp, kd, torque in rows if driven}
+        speed, torque = command.speed_and_effort()
+        rows = zip(self.ranges, command.position, speed, command.kp, command.kd, torque, strict=True)
+        return {at: encode(*row) for at, driven, row in zip(self.ids, self.driven, rows, strict=True) if driven}
 
     def _command(self, frames: dict[int, bytes]) -> dict[int, bytes | None]:
         return self._exchange({at: (at, frame) for at, frame in frames.items()}, self._sender)

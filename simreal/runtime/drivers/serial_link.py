@@ -36,6 +36,7 @@ def encode(kind: int, sequence: int, payload: bytes) -> bytes:
 class SerialLink(Driver):
     Config = LinkConfig
     config: LinkConfig
+    turns_wheels = True
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

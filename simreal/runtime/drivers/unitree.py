@@ -46,6 +46,7 @@ class Unitree(Driver):
     Config: ClassVar[type[UnitreeConfig]] = UnitreeConfig
     config: UnitreeConfig
     accepts = ("position", "torque")
+    turns_wheels = True
     command_layout = messages.LOW_CMD
     state_layout = messages.LOW_STATE
     wiring_name = "go2"
@@ -189,7 +190,8 @@ class Unitree(Driver):
         self.needs_remote &= bool(command)  # a limp robot, as in calibration, needs no e-stop
 
     def _send(self, command: Command, is_on: np.ndarray) -> None:
-        for name, values in zip(("mode", "q", "kp", "kd", "tau"), (is_on, *command), strict=True):
+        fields = (is_on, command.position, command.kp, command.kd, *command.speed_and_effort())
+        for name, values in zip(("mode", "q", "kp", "kd", "dq", "tau"), fields, strict=True):
             self.command["motor_cmd"][name][self.ids] = values
         self.command["crc"] = dds.checksum(self.command)
         try:

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from simreal._util.errors import SimrealError, listed
 from simreal.sim import geometry
 from simreal.sim.actuators import driven_joints, is_servo
-from simreal.sim.model import SHOW_ONLY, names
+from simreal.sim.model import HIDDEN, SHOW_ONLY, names
 from simreal.tasks.scaffold.servo_presets import ServoPreset
 
 MAX_JOINTS = 128
@@ -26,6 +26,8 @@ class Anatomy:
     def __init__(self, spec: mujoco.MjSpec, notes: list[str]) -> None:
         self.servo: ServoPreset | None = None
         """The one that all its joints have, if that is known."""
+        self.wheels: list[int] = []
+        """The joints that are driven by speed."""
         own_home = _strip_to_the_robot(spec, notes)
         self.spec = spec
         self.model = model = spec.compile()
@@ -62,8 +64,6 @@ class Anatomy:
         self.low, self.high = np.where(is_limited[:, None], stated, middle[:, None] + [-np.pi, np.pi]).T
         self.guesses: dict[str, list[int]] = {"range": [joint for joint in self.driven if not is_limited[joint]]}
         """For each key of a wiring's joint: the joints whose file says nothing of it."""
-        if unlimited := listed(self.joints[joint] for joint in self.guesses["range"]):
-            notes.append(f"Guessed half a turn each way from home, where the limits are absent or zero: {unlimited}.")
         if self.own_home is not None and (is_outside := np.abs(middle.clip(self.low, self.high) - middle) > 1e-3).any():
             self.own_home = middle.clip(self.low, self.high)
             notes.append(
@@ -235,7 +235,7 @@ def _strip_to_the_robot(spec: mujoco.MjSpec, notes: list[str]) -> dict[str, floa
     for geom in spec.geoms:
         if geom.group == SHOW_ONLY and (geom.contype or geom.conaffinity):
             geom.group = 0
-    if any(geom.contype or geom.conaffinity for geom in spec.geoms if geom.group == 3):
+    if any(geom.contype or geom.conaffinity for geom in spec.geoms if geom.group == HIDDEN):
         for geom in spec.geoms:
             if not (geom.contype or geom.conaffinity):
                 geom.group = SHOW_ONLY

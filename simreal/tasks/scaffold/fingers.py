@@ -6,9 +6,10 @@ import mujoco
 import numpy as np
 
 from simreal._util.errors import listed
-from simreal.sim.model import GRAVITY, SHOW_ONLY
+from simreal.sim.model import GRAVITY, HIDDEN
 from simreal.tasks.manipulation.hand import Hand
 from simreal.tasks.scaffold.anatomy import Anatomy
+from simreal.tasks.scaffold.looks import retire
 
 _CUTS = (0, 0.3, 0.7, 1.2, 2.0, np.inf)  # back from a finger's tip, in widths of the object
 _THINNEST = 0.002  # m
@@ -43,8 +44,8 @@ def box_the_fingers(anatomy: Anatomy, hand: Hand, width: float, notes: list[str]
                         "quat": turn,
                         "size": half.round(5),
                     }
-                    geoms[geom].parent.add_geom(mass=0, group=3, contype=1, conaffinity=1, **box)
-            geoms[geom].group, geoms[geom].contype, geoms[geom].conaffinity = SHOW_ONLY, 0, 0
+                    geoms[geom].parent.add_geom(mass=0, group=HIDDEN, contype=1, conaffinity=1, **box)
+            retire(geoms[geom])
             boxed.append(anatomy.bodies[body])
     if boxed:
         notes.append(f"Boxes collide in place of the fingers' meshes, whose hulls would fill the gap: {listed(boxed)}.")

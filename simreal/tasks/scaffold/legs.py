@@ -26,6 +26,8 @@ class Leg:
     """The corners of a flat foot."""
     length: float = 0.0
     """How far below its hip the foot can get."""
+    wheel: int | None = None
+    """Its last joint, if the foot is a tyre."""
 
     def bottom(self, anatomy: Anatomy) -> np.ndarray:
         return anatomy.to_world(self.end, self.foot) - [0, 0, self.radius]
@@ -51,6 +53,7 @@ def find_legs(anatomy: Anatomy, symmetry: Symmetry, feet: list[str] | None) -> l
         limbs = [limb for limb in limbs if any(_is_alike(anatomy, limb, other) for other in paired)] or limbs
     if not limbs:
         raise SimrealError("No limb of this robot has a driven joint of its own. Name its legs' ends with feet=[...].")
+    limbs = [_on_wheel(anatomy, limb) or limb for limb in limbs]
     depths = [-_stretch(anatomy, limb) for limb in limbs]
     least = max(depths) - 0.25 * max(limb.length for limb in limbs)
     return [limb for limb, depth in zip(limbs, depths, strict=True) if feet or depth >= least]
@@ -67,20 +70,21 @@ def _is_alike(anatomy: Anatomy, limb: Leg, other: Leg) -> bool:
     return len(limb.joints) == len(other.joints) and np.allclose(*lengths, atol=0.03 * lengths[1].sum())
 
 
-def refuse_wheels(anatomy: Anatomy, legs: list[Leg]) -> None:
+def _on_wheel(anatomy: Anatomy, leg: Leg) -> Leg | None:
     """A wheel is a last link that turns without end, and is as wide as it is high about its axle."""
     anatomy.pose(anatomy.model.qpos0)
-    for leg in legs:
-        joint, points = leg.joints[-1], anatomy.outline(anatomy.welded_to(leg.end))
-        if not len(points) or anatomy.high[joint] - anatomy.low[joint] < 2 * np.pi - 0.01:
-            continue
-        axis, offsets = anatomy.data.xaxis[joint], points - anatomy.data.xanchor[joint]
-        radial = offsets - np.outer(offsets @ axis, axis)
-        if abs(axis[2]) < 0.3 and np.linalg.norm(radial.max(0) + radial.min(0)) < 0.1 * np.ptp(radial, axis=0).max():
-            raise SimrealError(
-                f"'{anatomy.joints[joint]}' turns a wheel, and the templates walk and track are for feet. "
-                "Write a task of your own: see docs/own_task.md."
-            )
+    joint, points = leg.joints[-1], anatomy.outline(anatomy.welded_to(leg.end))
+    axis, anchor = anatomy.data.xaxis[joint], anatomy.data.xanchor[joint]
+    if not len(points) or anatomy.high[joint] - anatomy.low[joint] < 2 * np.pi - 0.01 or abs(axis[2]) > 0.3:
+        return None
+    along = (points - anchor) @ axis
+    radial = points - anchor - np.outer(along, axis)
+    if np.linalg.norm(radial.max(0) + radial.min(0)) > 0.1 * np.ptp(radial, axis=0).max():
+        return None
+    distances = np.linalg.norm(radial, axis=1)
+    tread = along[distances > 0.95 * distances.max()]
+    centre = anatomy.to_body(leg.end, anchor + axis * (tread.min() + tread.max()) / 2)
+    return Leg(leg.end, leg.joints, centre, float(distances.max()), None, wheel=joint)
 
 
 def _describe(anatomy: Anatomy, end: int, joints: list[int]) -> Leg:
@@ -147,7 +151,9 @@ def find_stance(anatomy: Anatomy, legs: list[Leg], symmetry: Symmetry) -> np.nda
 
 def _stand(anatomy: Anatomy, leg: Leg, is_biped: bool) -> np.ndarray:
     data = anatomy.data
-    joints = [joint for joint in leg.joints if joint in anatomy.driven]
+    joints = [joint for joint in leg.joints if joint in anatomy.driven and joint != leg.wheel]
+    if not joints:
+        return anatomy.zero
     anatomy.pose(anatomy.model.qpos0)
     hip = data.xanchor[leg.joints[0]].copy()
     straight = leg.bottom(anatomy)
@@ -156,10 +162,14 @@ def _stand(anatomy: Anatomy, leg: Leg, is_biped: bool) -> np.ndarray:
     hangs = hip[2] - straight[2] > 0.8 * leg.length
     target = straight.copy() if hangs else (hip + straight) / 2  # a leg that points sideways stays sprawled
     target[2] = hip[2] - (_NEARLY_STRAIGHT if is_flat else _ON_TIPTOE if is_biped else _BENT) * leg.length
+    shares = anatomy.model.body_mass / anatomy.model.body_mass.sum()
+    centre = shares @ data.xipos[:, 0]
     if is_biped:
-        target[0] = anatomy.model.body_mass @ data.xipos[:, 0] / anatomy.model.body_mass.sum()
+        target[0] = centre
 
     def errors(pose: np.ndarray) -> np.ndarray:
+        if is_biped and leg.wheel is not None:  # it must be in balance, and its other leg will move as this one does
+            target[0] = 2 * shares @ data.xipos[:, 0] - centre
         miss = (
             (leg.bottom(anatomy) - target) / leg.length * ([3, 3, 0.3] if anatomy.loops else [1, 1, 3])
         )  # a loop may not bend

@@ -1,21 +1,22 @@
 """Finding the meshes that a URDF names, in a form that MuJoCo can read."""
 
-import os
-import re
 import shutil
+from collections import defaultdict
 from pathlib import Path
 from urllib.parse import unquote
 
 import mujoco
 import numpy as np
-from scipy.spatial import ConvexHull, QhullError
+import trimesh
 
 from simreal._util.errors import SimrealError
+from simreal.tasks.scaffold.packages import search_path
 
 MAX_BYTES = 100_000_000
-_READABLE = (".stl", ".STL", ".obj", ".OBJ")
-_BINARY_FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
-_MAX_FOLDERS_UP = 6
+_NATIVE = (".stl", ".obj")
+_CELLS = 100  # along a mesh's diagonal
+
+Colour = tuple[float, ...] | None
 
 
 def locate(reference: str, folder: Path) -> Path | None:
@@ -23,56 +24,79 @@ def locate(reference: str, folder: Path) -> Path | None:
     reference = unquote(reference).replace("\\", "/").removeprefix("file://")
     if not reference.startswith(("package://", "model://")) and (folder / reference).is_file():
         return folder / reference
-    roots = [folder.absolute(), *folder.absolute().parents[:_MAX_FOLDERS_UP]]
-    for variable, inside in (("ROS_PACKAGE_PATH", ""), ("AMENT_PREFIX_PATH", "share")):
-        roots += [Path(each, inside) for each in os.environ.get(variable, "").split(os.pathsep) if each]
+    roots = search_path(folder)
     parts = reference.rpartition("://")[2].strip("/").split("/")
     candidates = (root.joinpath(*parts[skipped:]) for skipped in range(len(parts)) for root in roots)
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
-def stage(file: Path, target: Path) -> tuple[Path | None, str]:
-    """Returns a copy that MuJoCo can read, named after `target`, and a note of any repair that it needed."""
-    repair = ""
-    if file.suffix not in _READABLE:
-        siblings = [each for suffix in _READABLE if (each := file.with_suffix(suffix)).is_file()]
-        if not siblings:
-            return None, f"MuJoCo cannot read {file.suffix} meshes"
-        repair = f"Took the {siblings[0].suffix} file beside a {file.suffix} mesh"
-        file = siblings[0]
-    if file.stat().st_size > MAX_BYTES:
-        raise SimrealError(f"{file} is larger than the {MAX_BYTES // 10**6} MB that a mesh may be. Simplify it.")
+def stage_solid(file: Path, target: Path) -> tuple[Path | None, str]:
+    """Returns a copy that MuJoCo can collide with, named after `target`, and a note of any repair that it needed."""
+    _require_small(file)
     copy = target.with_name(target.name + file.suffix.lower())
-    if _loads(shutil.copyfile(file, copy)):
-        return copy, repair
-    hull = target.with_name(f"{target.name}.obj")
-    if copy.suffix == ".stl" and _write_hull(copy.read_bytes(), hull) and _loads(hull):
-        return hull, "Took the convex hull of an STL mesh that is text, flat in places or too fine for MuJoCo"
+    if copy.suffix in _NATIVE and _loads(shutil.copyfile(file, copy)):
+        return copy, ""
+    if not (parts := _read(file)):
+        return None, f"Cannot read its {file.suffix} mesh"
+    whole = trimesh.util.concatenate([mesh for mesh, _ in parts])
+    if _loads(copy := _write(whole, target, whole.scale / _CELLS)):
+        return copy, "Converted a mesh that MuJoCo cannot read"
     return None, "MuJoCo cannot make a solid of the mesh"
 
 
-def _loads(file: Path) -> bool:
+def stage_looks(file: Path, target: Path) -> list[tuple[Path, Colour]]:
+    """A light copy for each colour of the mesh, or none if it cannot be read."""
+    _require_small(file)
+    by_colour: dict[Colour, list[trimesh.Trimesh]] = defaultdict(list)
+    for mesh, colour in (parts := _read(file)):
+        by_colour[colour].append(mesh)
+    cell = max((mesh.scale for mesh, _ in parts), default=0) / _CELLS
+    copies = [
+        (_write(trimesh.util.concatenate(group), target.with_name(f"{target.name}_{index}"), cell), colour)
+        for index, (colour, group) in enumerate(by_colour.items())
+    ]
+    return [(copy, colour) for copy, colour in copies if _loads(copy, is_shell=True)]
+
+
+def _require_small(file: Path) -> None:
+    if file.stat().st_size > MAX_BYTES:
+        raise SimrealError(f"{file} is larger than the {MAX_BYTES // 10**6} MB that a mesh may be. Simplify it.")
+
+
+def _read(file: Path) -> list[tuple[trimesh.Trimesh, Colour]]:
+    """In metres, where the file states its unit. As in RViz, the axis that it calls up is ignored."""
+    try:
+        parts = [part for part in trimesh.load_scene(file).dump() if isinstance(part, trimesh.Trimesh)]
+    except Exception:  # each format's reader has errors of its own
+        return []
+    return [
+        (part.convert_units("meters") if part.units else part, _colour(part)) for part in parts if len(part.faces)
+    ]
+
+
+def _colour(mesh: trimesh.Trimesh) -> Colour:
+    material = getattr(mesh.visual, "material", None)
+    return None if material is None else tuple((material.main_color[:3] / 255).round(2).tolist())
+
+
+def _write(mesh: trimesh.Trimesh, target: Path, cell: float) -> Path:
+    """Vertices that share a cell become one: every run, bundle and twin carries the mesh."""
+    _, cells = np.unique(np.round(mesh.vertices / (cell or 1)), axis=0, return_inverse=True)
+    vertices = np.transpose([np.bincount(cells, axis) for axis in mesh.vertices.T]) / np.bincount(cells)[:, None]
+    light = trimesh.Trimesh(vertices, cells[mesh.faces], process=False)
+    light.update_faces(light.nondegenerate_faces(0) & (np.diff(np.sort(light.faces)) > 0).all(1))
+    light.export(copy := target.with_name(f"{target.name}.stl"))
+    return copy
+
+
+def _loads(file: Path, is_shell: bool = False) -> bool:
     spec = mujoco.MjSpec()
-    spec.add_mesh(name="mesh", file=str(file))
-    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="mesh")
+    mesh = spec.add_mesh(name="mesh", file=str(file))
+    geom = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="mesh")
+    if is_shell:
+        mesh.inertia, geom.contype, geom.conaffinity = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, 0, 0
     try:
         spec.compile()
     except ValueError:
         return False
-    return True
-
-
-def _write_hull(stl: bytes, target: Path) -> bool:
-    try:
-        written = re.findall(rb"vertex\s+(\S+)\s+(\S+)\s+(\S+)", stl)
-        points = np.array(written, dtype=float) if written else np.frombuffer(stl[84:], _BINARY_FACE)["corners"]
-        hull = ConvexHull(points.reshape(-1, 3))
-    except (ValueError, QhullError):
-        return False
-    corners = hull.points[hull.simplices]
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    is_outward = (normals * hull.equations[:, :3]).sum(1, keepdims=True) > 0
-    faces = np.searchsorted(hull.vertices, np.where(is_outward, hull.simplices, hull.simplices[:, ::-1])) + 1
-    lines = ["v {} {} {}".format(*point) for point in hull.points[hull.vertices]]
-    target.write_text("\n".join([*lines, *("f {} {} {}".format(*face) for face in faces), ""]))
     return True

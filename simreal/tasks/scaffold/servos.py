@@ -12,6 +12,7 @@ from simreal.sim.model import WARP_SOLVER, names
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.servo_presets import ServoPreset
 
+SPEED_SHARE = 0.8  # of the wiring's limit, for the policy: a servo overshoots, and its speed is read coarsely
 _TIMESTEPS = (0.005, 0.004, 0.002, 0.001)
 _VOLTS = 24.0  # any would do: only the motor's torque and speed matter
 _CORNER = 0.45  # of the top speed: up to here, a Go2's motors have their whole torque
@@ -69,7 +70,7 @@ def fit_servos(
     if not is_kept.all():
         removed = listed(np.array(names(model, "actuator"))[~is_kept])
         notes.append(f"Removed actuators that are not a joint's position servo: {removed}.")
-    is_kept &= ~np.isin(driven_joints(model), replaced)
+    is_kept &= ~np.isin(driven_joints(model), [*replaced, *anatomy.wheels])
     served = driven_joints(model)[is_kept]
     kp[served], kd[served] = asked_gains(model)[:, is_kept]
     for actuator, joint, keeps in zip(spec.actuators, driven_joints(model), is_kept, strict=True):
@@ -83,18 +84,21 @@ def fit_servos(
         name = anatomy.joints[joint]
         limits = {"forcerange": [-effort[joint], effort[joint]], "ctrlrange": [anatomy.low[joint], anatomy.high[joint]]}
         actuator = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, **limits)
-        if name in top_speeds:
+        if joint in anatomy.wheels:
+            actuator.set_to_velocity(kv=kd[joint])
+            actuator.ctrlrange = np.array([-SPEED_SHARE, SPEED_SHARE]) * top_speeds[name]
+        elif name in top_speeds:
             _set_to_motor(actuator, kp[joint], kd[joint], effort[joint], top_speeds[name])
         else:
             actuator.set_to_position(kp=kp[joint], kv=kd[joint])
         actuator.ctrllimited = actuator.forcelimited = True
         spec.joint(name).actfrcrange, spec.joint(name).actfrclimited = [0, 0], mujoco.mjtLimited.mjLIMITED_AUTO
-    if added:
+    if added := [joint for joint in added if joint not in anatomy.wheels]:
         shown = f"kp {_span(kp[added])}, kd {_span(kd[added])}, limit {_span(effort[added])}"
         notes.append(f"Added {len(added)} position servos, with {shown}.")
     if any(anatomy.joints[joint] in top_speeds for joint in added):
         notes.append(f"Their torque falls from {_CORNER:.0%} of the file's speed limits, to nothing at those limits.")
-    _fill_in_joints(anatomy, _rounded(0.02 * kd), _rounded(0.008 * np.minimum(effort, kp)), armature, notes)
+    _fill_in_joints(anatomy, _rounded(0.02 * kd), _rounded(0.008 * np.minimum(effort, np.where(kp > 0, kp, effort))), armature, notes)
     _choose_solver(anatomy, kp, home)
     return Servos(kp, kd, effort, armature)
 

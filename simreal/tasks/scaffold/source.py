@@ -3,7 +3,7 @@
 import re
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 
@@ -11,6 +11,7 @@ from simreal._util.errors import SimrealError, one_line, require_known
 from simreal._util.storage import read_text
 from simreal.sim.model import load_spec
 from simreal.tasks.scaffold.conventions import Conventions
+from simreal.tasks.scaffold.macros import expand
 from simreal.tasks.scaffold.urdf import Urdf
 
 MAX_BYTES = 20_000_000
@@ -24,7 +25,7 @@ class Source(NamedTuple):
     is_urdf: bool = True
 
 
-def open_robot(robot: str, scratch: Path, notes: list[str], conventions: Conventions) -> Source:
+def open_robot(robot: str, scratch: Path, notes: list[str], conventions: Conventions, xacro: dict[str, Any]) -> Source:
     """Meshes that had to be converted are in `scratch`."""
     is_file = Path(robot).exists() or Path(robot).suffix or Path(robot).name != robot
     path = Path(robot) if is_file else _from_menagerie(robot)
@@ -32,7 +33,10 @@ def open_robot(robot: str, scratch: Path, notes: list[str], conventions: Convent
         raise SimrealError(f"robot={robot} is a folder. Name the URDF or MJCF file in it.")
     text = read_text(path, MAX_BYTES, "a robot's file")
     if "<xacro:" in re.sub(r"<!--.*?(-->|$)", "", text, flags=re.DOTALL):
-        raise SimrealError(f"{path} is a xacro file. Expand it first: xacro {path} > robot.urdf")
+        text = expand(path, xacro)
+        notes.append("Expanded its xacro macros.")
+    elif xacro:
+        raise SimrealError(f"xacro gives arguments to macros, and {path} has none. Leave it out.")
     name = path.stem.partition(".")[0] if is_file else robot
     if "<robot" not in text or "<worldbody" in text:
         if given := [key for key, value in conventions._asdict().items() if value]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -14,6 +15,7 @@ import numpy as np
 from simreal._util.errors import SimrealError, listed, one_line
 from simreal.tasks.scaffold import meshes
 from simreal.tasks.scaffold.conventions import Conventions, convert
+from simreal.tasks.scaffold.looks import Looks, show_in_place_of_solids
 
 _TENSOR = [["ixx", "ixy", "ixz"], ["ixy", "iyy", "iyz"], ["ixz", "iyz", "izz"]]
 _TOKEN_MASS = 1e-3  # kg
@@ -50,24 +52,31 @@ class Urdf:
 
     def repaired_spec(self) -> mujoco.MjSpec:
         if self.root.find("link/collision") is None:
-            for visual in (visuals := self.root.findall("link/visual")):
-                visual.tag, visual[:] = "collision", [part for part in visual if part.tag != "material"]
+            visuals = [(link, visual) for link in self.links.values() for visual in link.findall("visual")]
+            for link, visual in visuals:
+                link.append(collision := Element("collision"))
+                collision.extend(deepcopy(part) for part in visual if part.tag != "material")
             if visuals:
                 self.notes.append("No link has a collision shape, so the visual ones serve.")
             else:
                 for name, link in self.links.items():
                     self._add_equivalent_box(name, link)
                 self.notes.append("No link has a shape, so boxes of the links' inertias stand in.")
+        looks = Looks(self.root, self.path.parent, self.scratch)
         for name, link in self.links.items():
+            if not looks.restage(link):
+                self.repairs["Cannot find or read the visual mesh, so the collision shape is drawn"].append(name)
             self._repair_inertia(name, link)
             self._repair_shapes(name, link)
         self._weigh_moving_links()
         for own in self.root.findall("mujoco"):
             self.root.remove(own)
         # Fusing would lose the names of fixed links, and with the root, its mass.
-        SubElement(SubElement(self.root, "mujoco"), "compiler", fusestatic="false", strippath="false")
+        options = dict.fromkeys(("fusestatic", "strippath", "discardvisual"), "false")
+        SubElement(SubElement(self.root, "mujoco"), "compiler", options)
         try:
             spec = mujoco.MjSpec.from_string(ElementTree.tostring(self.root, encoding="unicode"))
+            show_in_place_of_solids(spec)
             spec.compile()
         except ValueError as error:
             raise SimrealError(f"MuJoCo cannot load {self.path}: {one_line(error)}.") from None
@@ -135,9 +144,6 @@ class Urdf:
                 self.repairs["Gave 1 g to a link that had no mass"].append(name)
 
     def _repair_shapes(self, name: str, link: Element) -> None:
-        """Collision shapes are kept, and are also what is drawn."""
-        for visual in link.findall("visual"):
-            link.remove(visual)
         obstacle = ""
         for collision in link.findall("collision"):
             collision.attrib.pop("name", None)
@@ -162,7 +168,7 @@ class Urdf:
             )
         if file not in self.staged:
             stem = re.sub(r"[^A-Za-z0-9_-]", "_", file.stem)
-            self.staged[file] = meshes.stage(file, self.scratch / f"{stem}_{len(self.staged)}")
+            self.staged[file] = meshes.stage_solid(file, self.scratch / f"{stem}_{len(self.staged)}")
         if reference.startswith("package://") and self.staged[file][0]:
             self.repairs["Found the package:// meshes, and copied them"].append(link)
         return self.staged[file]

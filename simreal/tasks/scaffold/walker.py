@@ -7,10 +7,10 @@ import numpy as np
 
 from simreal._util.errors import SimrealError, listed
 from simreal.sim.model import GRAVITY
-from simreal.tasks.scaffold import biped
+from simreal.tasks.scaffold import biped, wheels
 from simreal.tasks.scaffold.anatomy import Anatomy
 from simreal.tasks.scaffold.feet import add_foot
-from simreal.tasks.scaffold.legs import Leg, find_legs, find_stance, refuse_wheels, swing_phases
+from simreal.tasks.scaffold.legs import Leg, find_legs, find_stance, swing_phases
 from simreal.tasks.scaffold.scene import Draft, add_floor, add_home, add_view, exclude_overlaps
 from simreal.tasks.scaffold.servos import Servos, effort_limits, fit_servos
 from simreal.tasks.scaffold.symmetry import declare_mirror, find_symmetry
@@ -27,11 +27,13 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     spec = anatomy.spec
     symmetry = find_symmetry(anatomy)
     legs = find_legs(anatomy, symmetry, feet)
-    refuse_wheels(anatomy, legs)
+    wheels.adopt(anatomy, legs, top_speeds, notes)
     home = anatomy.closed(find_stance(anatomy, legs, symmetry) if anatomy.own_home is None else anatomy.own_home)
     bottoms = np.array([leg.bottom(anatomy) for leg in legs])
     height = -bottoms[:, 2].min()
     length = max(leg.length for leg in legs)
+    if anatomy.wheels:  # it may have no legs at all
+        length = max(length, height + anatomy.model.body_mass @ anatomy.data.xipos[:, 2] / anatomy.model.body_mass.sum())
     if height <= 0:
         raise SimrealError(f"The feet do not reach below the origin of '{base.name}'. Put it at hip height, with z up.")
     notes.append(f"Took for feet the ends of {listed(anatomy.bodies[leg.end] for leg in legs)}, and x for forward.")
@@ -49,6 +51,7 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
         guessed = biped.guess_servos(anatomy, legs, home, load, size, notes)
     else:
         guessed = _guess_servos(anatomy, legs, load, size, notes)
+    guessed = wheels.with_speed_servos(anatomy, legs, guessed, notes)
     servos = fit_servos(anatomy, guessed, home, notes, top_speeds)
     base.add_freejoint(name=(free := "base" if "base" not in anatomy.joints else "floating_base"))
     base.pos[2] = round(height, 3)
@@ -70,26 +73,31 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
         notes.append(f"The policy moves the legs, and leaves to their servos {listed(held)}.")
     carried = range(1, anatomy.model.nbody) if is_biped else anatomy.welded_to(0)[1:]
     trunk = max(carried, key=lambda body: anatomy.model.body_mass[body])
-    agility = _agility([top_speeds.get(anatomy.joints[joint]) for leg in legs for joint in leg.joints], size, notes)
-    friction = np.array([spec.joint(anatomy.joints[joint]).frictionloss for joint in leg_joints])
     stop_damping = 2 * np.median(servos.kd[leg_joints]) if is_biped else 5 * servos.kd[anatomy.driven].min()
     settings = {
         "is_biped": is_biped,
         "feet": dict(zip(foot_names, swing_phases(bottoms), strict=True)),
-        "legs": [anatomy.joints[joint] for joint in leg_joints],
         "held": held,
         "mirror": mirror,
         "length": length,
         "size": size,
-        "agility": agility,
-        "speed_scale": min(1, round(max(0.1, agility * size**0.5), 1)),
         "strength": load / (biped.TUNED_LOAD if is_biped else _TUNED_LOAD),
-        "action_scale": np.clip(2.5 * load / servos.kp[leg_joints].mean(), 0.25, 0.8 if is_biped else 1.0),
-        "has_friction": not is_biped or (friction > _NEGLIGIBLE_DEAD_BAND * servos.kp[leg_joints]).any(),
         "stop_damping": stop_damping or 0.05 * np.median(servos.kp[leg_joints]),  # a file's own servos may have no kd
         "body_height": 0.99 * height if is_biped else _settled_height(spec, notes) or height,
         "trunk": anatomy.bodies[trunk],
         "free_joint": free,
+    }
+    if anatomy.wheels:
+        return Draft(home, servos, settings | wheels.settings(anatomy, legs, top_speeds))
+
+    agility = _agility([top_speeds.get(anatomy.joints[joint]) for leg in legs for joint in leg.joints], size, notes)
+    friction = np.array([spec.joint(anatomy.joints[joint]).frictionloss for joint in leg_joints])
+    settings |= {
+        "legs": [anatomy.joints[joint] for joint in leg_joints],
+        "agility": agility,
+        "speed_scale": min(1, round(max(0.1, agility * size**0.5), 1)),
+        "action_scale": np.clip(2.5 * load / servos.kp[leg_joints].mean(), 0.25, 0.8 if is_biped else 1.0),
+        "has_friction": not is_biped or (friction > _NEGLIGIBLE_DEAD_BAND * servos.kp[leg_joints]).any(),
     }
     return Draft(home, servos, settings | (biped.gait_settings(anatomy, legs, home, notes) if is_biped else {}))
 

@@ -48,7 +48,8 @@ class Device(PtyEmulator):
             digits, ranges = data.hex(), self.ranges[place]
             rig.target[place] = _value(digits[:4], -ranges.position, ranges.position)
             rig.kp[place], rig.kd[place] = _value(digits[7:10], 0, 500), _value(digits[10:13], 0, 5)
-            rig.effort[place] = _value(digits[13:], -ranges.torque, ranges.torque)
+            speed = _value(digits[4:7], -ranges.velocity, ranges.velocity)
+            rig.effort[place] = _value(digits[13:], -ranges.torque, ranges.torque) + rig.kd[place] * speed
         elif data[7] == _CLEAR:
             self.has_timed_out = rig.is_on[place] = False
         elif data[7] in (_ON, _OFF):
@@ -70,7 +71,8 @@ class Device(PtyEmulator):
 
     def _report(self, place: int) -> None:
         sensed, ranges, is_faulty = self.sense(), self.ranges[place], self.fault == "bits" and place == 0
-        motion = _digits(sensed.position[place], ranges.position, 4)
+        wrapped = (sensed.position[place] + ranges.position) % (2 * ranges.position) - ranges.position
+        motion = _digits(wrapped, ranges.position, 4)
         motion += _digits(sensed.velocity[place], ranges.velocity, 3)
         motion += _digits(sensed.torque[place], ranges.torque, 3)
         if self.is_damiao:

@@ -8,6 +8,8 @@ import mujoco
 import numpy as np
 
 from simreal._util.errors import SimrealError, require_known
+from simreal.runtime.drivers.base import Command
+from simreal.runtime.guard import sent_of
 from simreal.runtime.wiring import Wiring
 from simreal.sim.actuators import driven_joints, motor_strength
 from simreal.sim.model import floating_base, one_axis_joints, robot_root
@@ -53,6 +55,7 @@ class Rig:
         joints = [one_axis_joints(model)[name] for name in self.names]
         self.columns, self.dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
         self.sign, self.offset = wiring.each("sign"), wiring.each("offset")
+        self.is_wheel = wiring.each("wheel") > 0
         base = floating_base(model)
         self.base = None if base is None else self.data.joint(base)
         self.own_damping = model.dof_damping[self.dofs].copy()
@@ -129,7 +132,7 @@ class Rig:
             return
         model, data, is_on = self.model, self.data, self.is_on
         if self.hoist:
-            self.hoist.watch(self.target, bool((is_on * self.kp).any()), steps * TIMESTEP)
+            self.hoist.watch(np.where(self.is_wheel, self.effort, self.target), bool((is_on * self.kp).any()), steps * TIMESTEP)
         takes_volts = self.wiring.accepts == "voltage"
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         if takes_volts and is_on.any():
@@ -143,13 +146,15 @@ class Rig:
             if self.is_held:
                 return
             wanted = self.kp * (self.slewed - position) + self.effort
-            self.torque = is_on * wanted.clip(-self.most_torque, self.most_torque)
-            data.qfrc_applied[self.dofs] = 0 if takes_volts else self.sign * self.strength * self.torque
+            drag = is_on * self.is_wheel * self.kd * self.sign * data.qvel[self.dofs]  # it counts towards their limit
+            self.torque = is_on * (wanted - drag).clip(-self.most_torque, self.most_torque)
+            data.qfrc_applied[self.dofs] = 0 if takes_volts else self.sign * self.strength * (self.torque + drag)
             if self.hoist:
                 self.hoist.pull()
             self.plant.step()
             if self.referee and (not self.hoist or self.hoist.position == "slack"):
-                sent = self.target - self.offset if self.wiring.accepts == "position" else self.effort
+                command = Command(self.target - self.offset, self.kp, self.kd, self.effort)
+                sent = sent_of(command, self.wiring.accepts == "position", self.is_wheel)
                 self.referee.watch(dict(zip(self.names, self.sign * sent, strict=True)))
 
     def sense(self) -> Sensed:

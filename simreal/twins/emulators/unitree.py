@@ -95,6 +95,7 @@ class Device(Emulator):
             motors = command["motor_cmd"][self.ids]
             self.rig.is_on[:] = motors["mode"] == 1
             self.rig.law[:] = [motors[name] for name in ("q", "kp", "kd", "tau")]
+            self.rig.effort += motors["kd"] * motors["dq"]
             self.obeyed += 1
 
     def status(self) -> dict[str, Any]:
