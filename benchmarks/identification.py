@@ -13,14 +13,22 @@ from time import perf_counter
 
 import mujoco
 import numpy as np
-from common import RESULTS, cell, numbers, on_twins, timed_command, timed_training, trained
+import torch
+from common import RESULTS, cell, numbers, on_twins, race, timed_command, timed_training, trained
 
 import simreal
 from simreal._util.presets import model_path
+from simreal.runs.setup import resolve
 from simreal.sim.actuator_models import Actuators
 from simreal.sim.model import load_spec
 from simreal.sim.worlds import Worlds
-from simreal.sysid.identification.unknowns import FITTABLE
+from simreal.sysid.identification.replay import Replay, fine_model
+from simreal.sysid.identification.starts import with_estimated_starts
+from simreal.sysid.identification.unknowns import FITTABLE, Unknowns
+from simreal.sysid.identification.windows import Window, Windows
+from simreal.sysid.recordings.columns import Columns, Units
+from simreal.sysid.recordings.formats import read_sheet
+from simreal.sysid.recordings.recording import RecordingReader
 from simreal.twins.config import TwinConfig
 from simreal.twins.variation import build_variant
 
@@ -39,6 +47,7 @@ SERVO = """
 </mujoco>
 """
 DATASHEET = {"ohms": 3.45, "constant": 0.345, "armature": 0.002, "viscous": 0, "dry": 0}  # from its stall at 6 V
+WHEELED = Path(__file__).parents[1] / "tests/cases/wheels-taken-for-feet/wheeled.urdf"
 HELD_OUT_GAIN = 400
 FAR = {"pendulum": 0.7, "motor": 2.5, "latency": 0.016}
 
@@ -70,15 +79,33 @@ def double_pendulum(fitted, other, method, data, scratch):
         np.transpose([table[f"{name}1"], table[f"{name}2"]]) for name in PENDULUM_COLUMNS.values()
     )
 
-    def error(path):
+    spans = [np.searchsorted(table["time"], [at, at + 0.5]) for at in np.arange(0, table["time"][-1] - 0.5, 0.1)]
+    measured = [(position[first], velocity[first]) for first, _ in spans]
+    estimated = estimated_starts(scratch / "model.xml", data / f"double_pendulum_{other}.csv", spans)
+
+    def error(path, starts):
         model, errors = mujoco.MjModel.from_xml_path(str(path)), []
-        for began in np.arange(0, table["time"][-1] - 0.5, 0.1):
-            rows = slice(*np.searchsorted(table["time"], [began, began + 0.5]))
-            time, start = table["time"][rows], (position[rows][0], velocity[rows][0])
+        for rows, start in zip((slice(*span) for span in spans), starts, strict=True):
+            time = table["time"][rows]
             errors.append(replayed(model, time - time[0], start, command[rows]) - position[rows])
         return np.sqrt(np.square(np.concatenate(errors)).mean())
 
-    return {"RMS": error(scratch / "model.xml"), "RMS of the first model": error(first), "seconds": cost["seconds"]}
+    return {
+        "RMS from estimated starts": error(scratch / "model.xml", estimated),
+        "RMS from measured starts": error(scratch / "model.xml", measured),
+        "RMS of the first model": error(first, estimated),
+        "seconds": cost["seconds"],
+    }
+
+
+def estimated_starts(model, log, spans):
+    """As `identify` has them: from the samples before each window."""
+    spec = load_spec(model)
+    columns = Columns(**{key: [f"{name}1", f"{name}2"] for key, name in PENDULUM_COLUMNS.items()})
+    (recording,) = RecordingReader(read_sheet(log), columns, Units(), spec.compile(), None).recordings()
+    windows = Windows.of([Window(recording, first, last - 1) for first, last in spans])
+    replay = Replay(fine_model(spec, 0.001), Unknowns(spec.compile(), windows, ["mass"]), windows, None, 1)
+    return with_estimated_starts(replay, np.zeros(len(replay.unknowns))).start
 
 
 def with_residual(fitted, other, kind, data, scratch):
@@ -215,6 +242,26 @@ def go2(urdf, scratch):
     return timed_training(run, [f"task={task}"]) | numbers(on_twins(run, 100))
 
 
+def wheeled_biped(scratch):
+    task, run = simreal.new(WHEELED, template="walk", out=scratch / "wheeled")["out"], RESULTS / "wheeled-0"
+    shutil.rmtree(run, ignore_errors=True)
+    result = timed_training(run, [f"task={task}"]) | numbers(on_twins(run, 50))
+    return result | {"fit": simreal.assess(run=run, out=scratch / "assessed")["fit"]}
+
+
+def cost_of_load_friction():
+    """In steps of an arm's environment, with no learner beside it."""
+
+    def stepping(table):
+        environment = resolve("arm_reach", randomization=table).environment(64, 0, training=True)
+        environment.reset_all()
+        nothing = torch.zeros(64, environment.interface.outputs.action_size)
+        return lambda: sum(len(environment.step(nothing).reward) for _ in range(100))
+
+    geared = {"gears": {"quantity": "load_friction", "operation": "set", "range": [0.05, 0.2]}}
+    return race({"with": stepping(geared), "without": stepping("none")}, 7)
+
+
 def cells(data, urdf):
     wide = {"randomization": "furuta_wide", "vary": ["mass", "motor", "action_delay"]}
     found = {
@@ -222,6 +269,8 @@ def cells(data, urdf):
         "coverage_pendulum": partial(coverage, "pendulum", "simreal:pendulum.xml", 30, "least_squares"),
         "coverage_npdr": partial(coverage, "pendulum", "simreal:pendulum.xml", 5, "npdr"),
         **{f"far_twin-{seed}": partial(far_twin, seed) for seed in range(3)},
+        "wheeled_biped": wheeled_biped,
+        "load_friction": lambda _: cost_of_load_friction(),
         "simopt": partial(adapted, {"rounds": 1}),
         "bayrn": partial(adapted, {"method": "bayrn", "rounds": 8, "steps": 600_000} | wide),
     }

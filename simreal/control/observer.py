@@ -40,7 +40,7 @@ class Observer(nn.Module):
         if any(spec.term == FADING_CLOCK for spec in interface.terms):
             self.memory_sizes["cycles_left"] = 1
         if interface.odometry is not None:
-            self.memory_sizes[LAG] = 1
+            self.memory_sizes[LAG] = 2
         self.clip_terms = ClipTerms(interface, dtype) if interface.clip else None
         self.memory_sizes |= self.clip_terms.memory_sizes if self.clip_terms else {}
 

@@ -19,7 +19,7 @@ STANDING = 0.05  # a command with no larger part is one to stand still
 FADING_CLOCK = "fading_clock"
 _RUN_ON_CYCLES = 2.0
 LAG = "lag"
-_MOST_LAG = 0.3  # m: so that a robot which was held back does not race to make up for it
+_MOST_LAG = 0.3  # m and rad: so that a robot which was held back does not race to make up for it
 SIMULATION_ONLY = ("base_velocity", "base_lin_vel", "base_position", "base_height", "privileged", "domain")
 
 
@@ -177,9 +177,10 @@ def cycles_left(before: Tensor, readings: Tensors, interface: Interface) -> Tens
 
 
 def lag(before: Tensor, readings: Tensors, interface: Interface) -> Tensor:
-    """How far the wheels are behind the command. Without this integral, a robot that balances creeps away."""
+    """How far it is behind the command, ahead and in heading. Without these integrals, a balancing robot creeps."""
     speed = readings["joint_vel"] @ torch.tensor(interface.odometry, dtype=before.dtype)[:, None]
-    return (before + interface.dt * (readings["command"][:, :1] - speed)).clamp(-_MOST_LAG, _MOST_LAG)
+    error = torch.cat([readings["command"][:, :1] - speed, readings["command"][:, 2:] - readings["gyro"][:, 2:]], 1)
+    return (before + interface.dt * error).clamp(-_MOST_LAG, _MOST_LAG)
 
 
 def gait_amplitude(memory: Tensors) -> Tensor:

@@ -105,7 +105,7 @@ def _wake(model: mujoco.MjModel, config: TaskConfig, inputs: dict[str, Input]) -
 def _odometry(
     model: mujoco.MjModel, config: TaskConfig, inputs: dict[str, Input], wheels: list[str]
 ) -> np.ndarray | None:
-    if not (wheels and isinstance(config, GaitConfig) and "joint_vel" in inputs):
+    if not (wheels and isinstance(config, GaitConfig) and {"joint_vel", "gyro"} <= inputs.keys()):
         return None
     require_known("geom in task.feet", config.feet, names(model, "geom"))
     data = mujoco.MjData(model)

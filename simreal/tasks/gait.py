@@ -77,8 +77,8 @@ class GaitConfig(TaskConfig):
     def _check(self) -> Self:
         if not self.clock_hz and self.reward.get("gait"):
             raise SimrealError("a gait needs a clock. Set task.clock_hz above zero, or task.reward.gait=0.")
-        if LAG in self.reward and not (self.wheels and "joint_vel" in self.sensors):
-            raise SimrealError("reward.lag goes by the wheels' speeds. Set task.wheels, and sense joint_vel.")
+        if LAG in self.reward and not (self.wheels and {"joint_vel", "gyro"} <= {*self.sensors}):
+            raise SimrealError("reward.lag goes by wheels and a gyro. Set task.wheels, and sense joint_vel and gyro.")
         if any(low > high for low, high in zip(*self.command_range, strict=True)):
             raise SimrealError(f"min_command={self.min_command} lies above max_command={self.max_command}. Lower it.")
         if min(self.seconds, self.command_seconds) <= self.settle_seconds:
@@ -203,7 +203,7 @@ class Gait(Task):
         if config.wheels:
             del terms["gait"], terms["slip"]
         if LAG in config.reward:
-            terms[LAG] = memory[LAG][:, 0].abs()
+            terms[LAG] = memory[LAG].abs().sum(1)
         if "action" in config.reward:
             terms["action"] = action.square().sum(1)
         # A robot that can wake its own clock would otherwise step for ever.

@@ -91,7 +91,9 @@ def _wiring_of_model(model: mujoco.MjModel, interface: Interface, twin: TwinConf
         is_driven = name in interface.outputs.names
         has_range = is_driven and name in ids and model.jnt_limited[ids[name]] and interface.outputs.drive == "position"
         span = tuple(model.jnt_range[ids[name]]) if has_range else None
-        joints[name] = Joint.model_construct(driven=is_driven, range=span, max_speed=speeds.get(name), wheel=name in interface.outputs.wheels)
+        joints[name] = Joint.model_construct(
+            driven=is_driven, range=span, max_speed=speeds.get(name), wheel=name in interface.outputs.wheels
+        )
     imu = Imu(order="wxyz") if is_floating(model) or "gyro" in interface.inputs else None
     return Wiring.model_construct(
         driver={}, accepts=interface.outputs.drive, stop="release", joints=joints, imu=imu, guard=Limits()

@@ -79,10 +79,12 @@ def excite(
         setup = resolve_task(task)
         one_robot = {"individual": (setup.twin and setup.twin.individual) or 0}
         config, twin_config = twin_of(setup, one_robot | dict(twin or {}) | {"seconds": seconds})
+        _refuse_wheels(config.wheels)
         return excite_twin(setup.definition.cls, config, twin_config, motions, stand, as_path(out))
 
     refuse_unless("robot=twin", {"task": task, "twin": twin})
     wiring, path = load_wiring(robot)
+    _refuse_wheels(wiring.wheels)
     if wiring.imu and not stand:
         raise SimrealError(NEEDS_A_STAND)
     if wiring.imu:  # a base that tilts has come off its stand
@@ -91,6 +93,14 @@ def excite(
     policy = motions(_envelope(wiring), list(wiring.joints), period)
     _check_against_model(policy, wiring, accept_unchecked)
     return run_deployment(policy, wiring, path, CommandSource(), Options(seconds, **flags), as_path(out))
+
+
+def _refuse_wheels(wheels: list[str]) -> None:
+    if wheels:
+        raise SimrealError(
+            f"excite does not move wheels, such as {wheels[0]}. For the other joints, set those to `driven: false` "
+            "in a copy of the wiring, whose joints have a kp and a kd."
+        )
 
 
 def _check_against_model(policy: Excitation, wiring: Wiring, accept_unchecked: bool) -> None:

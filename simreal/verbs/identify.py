@@ -26,6 +26,7 @@ from simreal.sysid.identification.repeats import repeated
 from simreal.sysid.identification.replay import Replay, fine_model
 from simreal.sysid.identification.report import write_fit_report
 from simreal.sysid.identification.residual import fit_residual
+from simreal.sysid.identification.starts import with_estimated_starts
 from simreal.sysid.identification.unknowns import FITTABLE, Fittable, Unknowns
 from simreal.sysid.identification.windows import LEAST_MOTION, Window, Windows, at_most, cut
 from simreal.sysid.recordings.columns import Columns, Units
@@ -81,7 +82,7 @@ def identify(
     fit: some of mass, com, inertia, damping, dry_friction, armature, motor_strength, action_delay and load_friction.
     method: least_squares; or npdr, a neural posterior.
     residual: gp or ensemble, to also learn the accelerations that the fitted model lacks.
-    window: how many seconds are replayed from each measured start. By default, 0.5; or 1.5, for long logs of servos.
+    window: how many seconds are replayed from each start. By default, 0.5; or 1.5, for long logs of servos.
     margin: spread that randomization.yaml adds to the fit's own, as a share of each value.
     stand: for a legged robot's logs from elsewhere, that its base was fixed and level, with its legs free.
     seed: the seed of npdr, and of a residual.
@@ -136,8 +137,9 @@ def identify(
     if method == "npdr":
         posterior = fit_neural_posterior(replay, seed)
 
-    predictions = findings.Predictions.of(replay.of(judged), posterior)
-    errors = {"fitted": findings.Predictions.of(replay, posterior).summary(), "held_out": predictions.summary()}
+    fitted, judged = (with_estimated_starts(replay.of(each, 1), posterior.mean) for each in (fitted, judged))
+    of_fitted, predictions = (findings.Predictions.of(replay.of(each, 2), posterior) for each in (fitted, judged))
+    errors = {"fitted": of_fitted.summary(), "held_out": predictions.summary()}
     if learned := residual and fit_residual(replay, posterior.mean, residual, seed):
         for part, windows in {"fitted": fitted, "held_out": judged}.items():
             errors[part]["rms_with_residual"] = findings.with_residual(replay.of(windows, 1), posterior, learned)

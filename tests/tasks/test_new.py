@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 import torch
+import trimesh
 from buses import CHECKOUT
 from helpers import TINY, shipped
 
@@ -13,10 +14,12 @@ from simreal._util.settings import read_yaml
 from simreal.runs.setup import resolve
 from simreal.runtime.wiring import load_wiring
 from simreal.sim.actuators import asked_gains
-from simreal.sim.model import names
+from simreal.sim.model import HIDDEN, SHOW_ONLY, names
+from simreal.tasks.scaffold import macros
 
 CUBE = [(x, y, z) for x in (-0.02, 0.02) for y in (-0.02, 0.02) for z in (-0.1, 0)]
-TEXT_STL = "solid a\n" + "".join("vertex {} {} {}\n".format(*corner) for corner in CUBE) + "endsolid a\n"
+TEXT_STL = trimesh.convex.convex_hull(CUBE).export(file_type="stl_ascii")
+DAE = trimesh.convex.convex_hull(CUBE).export(file_type="dae").decode()
 OBJ = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 
 
@@ -111,10 +114,10 @@ def test_an_impossible_inertia_is_repaired_by_name():
     ("files", "named", "repair", "kind"),
     [
         ({"a b.obj": OBJ}, "a%20b.obj", "package://", "MESH"),
-        ({"a.dae": "<COLLADA/>", "a.obj": OBJ}, "a.dae", "beside a .dae mesh", "MESH"),
-        ({"a.dae": "<COLLADA/>"}, "a.dae", "cannot read .dae", "BOX"),
-        ({"a.STL": TEXT_STL}, "a.STL", "convex hull", "MESH"),
-        ({"a.stl": "nonsense"}, "a.stl", "cannot make a solid", "BOX"),
+        ({"a.dae": DAE}, "a.dae", "Converted a mesh", "MESH"),
+        ({"a.dae": "<COLLADA/>"}, "a.dae", "Cannot read its .dae", "BOX"),
+        ({"a.STL": TEXT_STL}, "a.STL", "Converted a mesh", "MESH"),
+        ({"a.stl": "nonsense"}, "a.stl", "Cannot read its .stl", "BOX"),
     ],
 )
 def test_meshes_from_cad_get_a_named_repair(files, named, repair, kind):
@@ -127,6 +130,56 @@ def test_meshes_from_cad_get_a_named_repair(files, named, repair, kind):
     model = mujoco.MjModel.from_xml_path("task/model.xml")
     assert repair in notes and ": upper" in notes
     assert model.geom_type[model.body("upper").geomadr[0]] == getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")
+
+
+def test_visual_meshes_are_drawn_in_their_own_unit_and_colour_and_neither_collide_nor_weigh():
+    mesh = trimesh.creation.icosphere(6, 100)
+    mesh.visual = trimesh.visual.TextureVisuals(
+        material=trimesh.visual.material.PBRMaterial(baseColorFactor=[255, 0, 0])
+    )
+    text = mesh.export(file_type="dae").decode().replace("<up_axis>", '<unit name="mm" meter="0.001"/><up_axis>')
+    Path("shell.dae").write_text(text)
+    robot = Path(arm('<box size=".02 .02 .2"/>'))
+    looks = '<visual><geometry><mesh filename="{}.dae"/></geometry></visual>'
+    text = robot.read_text().replace('"upper"><inertial>', f'"upper">{looks.format("shell")}<inertial>')
+    robot.write_text(text.replace('"base"><inertial>', f'"base">{looks.format("lost")}<inertial>'))
+    model, _, notes, _ = make(robot, "reach")
+    box, shell = (model.geom(at) for at in np.flatnonzero(model.geom_bodyid == model.body("upper").id))
+    assert shell.group == SHOW_ONLY and box.group == HIDDEN
+    assert not shell.contype and box.contype
+    assert shell.rgba.tolist() == [1, 0, 0, 1]
+    assert shell.size == pytest.approx([0.1] * 3, rel=0.02)
+    assert model.nmeshface < len(mesh.faces) / 2
+    assert model.body("upper").mass == 1
+    assert "so the collision shape is drawn: base" in notes
+
+
+def with_macros(body):
+    Path("download-main/urdf").mkdir(parents=True, exist_ok=True)
+    Path("download-main/package.xml").write_text("<package><name>my_arm</name></package>")
+    head = '<robot name="r" xmlns:xacro="http://www.ros.org/wiki/xacro">'
+    parts = link("base", 2) + link("upper", 1, "", "0 0 -0.1").replace('value="1"', 'value="${2 * m}"')
+    parts += joint("lift", "base", "upper", axis="0 1 0")
+    Path("download-main/urdf/parts.xacro").write_text(
+        f'{head}<xacro:macro name="arm" params="m">{parts}</xacro:macro></robot>'
+    )
+    Path("download-main/urdf/arm.urdf.xacro").write_text(f"{head}{body}</robot>")
+    return "download-main/urdf/arm.urdf.xacro"
+
+
+def test_a_xacro_file_is_expanded_with_its_package_and_arguments():
+    robot = with_macros('<xacro:include filename="$(find my_arm)/urdf/parts.xacro"/><xacro:arm m="$(arg mass)"/>')
+    with pytest.raises(SimrealError, match=r"(?s)mass.*xacro.NAME=VALUE"):
+        make(robot, "reach")
+    with pytest.raises(SimrealError, match="only defines macros"):
+        make("download-main/urdf/parts.xacro", "reach")
+    assert make(robot, "reach", xacro={"mass": 0.75})[0].body("upper").mass == 1.5
+
+
+def test_macros_that_never_finish_are_ended(monkeypatch):
+    monkeypatch.setattr(macros, "MAX_SECONDS", 1)
+    with pytest.raises(SimrealError, match="did not finish"):
+        make(with_macros('<link name="${python.sum(python.range(10**12))}"/><xacro:arg name="a" default=""/>'), "reach")
 
 
 @pytest.mark.parametrize(
@@ -209,7 +262,7 @@ def test_a_sole_that_is_a_mesh_gets_spheres_at_the_corners_of_what_touches_the_g
     outline = [
         (x * size, y * size, z) for x in (-0.05, 0.05) for y in (-0.02, 0.02) for size, z in ((1, 0), (1.5, 0.03))
     ]
-    Path("foot.stl").write_text("solid a\n" + "".join("vertex {} {} {}\n".format(*each) for each in outline))
+    trimesh.convex.convex_hull(outline).export("foot.stl", "stl_ascii")
     model, _, _, _ = make(biped('<mesh filename="foot.stl"/>'), "walk")
     corners = np.array([model.geom(f"l5_contact_{at}").pos for at in range(4)])
     assert np.ptp(corners, axis=0) == pytest.approx([0.1, 0.04, 0], abs=1e-3)

@@ -67,7 +67,7 @@ def test_an_arm_in_other_axes_or_units_stands_upright(file, keys):
     [
         ("millimetres/dog_mm.urdf", "walk", {}, "Add length_unit=mm"),
         ("limits-in-degrees/arm.urdf", "reach", {}, "Add angle_unit=deg"),
-        ("wheels-taken-for-feet/wheeled.urdf", "walk", {}, "'left_wheel' turns a wheel"),
+        ("wheels-taken-for-feet/wheeled.urdf", "track", {}, "has wheels, and template=track is for feet"),
         ("cad-axes/arm_y_up.urdf", "reach", {"up": "y", "forward": "-y"}, "two different axes"),
         ("closed-chain/five_bar.xml", "reach", {"up": "y"}, "up is for a URDF"),
     ],

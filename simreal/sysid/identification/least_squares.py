@@ -17,7 +17,9 @@ _FINITE_STEP = 1e-5  # in prior stds. A larger step's truncation error would pas
 _STAGES = {0.3: 4, 1.0: 25}  # share of each window: maximum steps
 _TRIALS = [(0, 1), (0, 0.4), (10, 1), (300, 1), (1e4, 0.5), (0, 0.1)]  # Levenberg-Marquardt damping, step size
 _MIN_GAIN = 0.3  # a gain in log probability
-_MIN_STD = 0.01  # in prior stds: the integrator's own error is about that
+_INTEGRATOR_ERROR, _MIN_STD = 0.01, 0.001  # of a value; in prior stds
+_PRIOR_WEIGHT = 5  # the prior's width counts for as much as this many measured parameters
+_WIDEST_SPREAD = 2.0
 
 
 class _NormalEquations(NamedTuple):
@@ -51,12 +53,21 @@ def fit_least_squares(replay: Replay, first_guess: np.ndarray | None = None) -> 
             if gain < _MIN_GAIN:
                 break
 
+    return _posterior(replay, point, equations)
+
+
+def _posterior(replay: Replay, point: np.ndarray, equations: _NormalEquations) -> Posterior:
+    unknowns, identity = replay.unknowns, np.eye(len(point))
+    # Empirical Bayes (MacKay, 1992): the model is about as far off in what the data cannot show as in what it can.
+    measured = len(point) - np.trace(np.linalg.inv(equations.hessian + identity))
+    spread = min(np.sqrt((_PRIOR_WEIGHT + point @ point) / (_PRIOR_WEIGHT + measured)), _WIDEST_SPREAD)
+    inverse = np.linalg.inv(equations.hessian + identity / spread**2)
     # A sandwich estimate: the scatter of the windows' gradients shows what the noise model has missed.
-    inverse = np.linalg.inv(equations.hessian + np.eye(len(point)))
     scatter = (equations.gradients - equations.gradients.mean(0)) @ inverse
-    is_delay = np.equal(replay.unknowns.names, "action_delay")  # which is known no better than half a step
-    least = np.where(is_delay, replay.model.opt.timestep / 2 / replay.unknowns.prior_std, _MIN_STD)
-    return Posterior(point, inverse + scatter.T @ scatter + np.diag(least**2), equations.hessian)
+    is_delay = np.equal(unknowns.names, "action_delay")  # which is known no better than half a step
+    least = np.where(is_delay, replay.model.opt.timestep / 2, _INTEGRATOR_ERROR * np.abs(unknowns.values(point)))
+    covariance = inverse + scatter.T @ scatter + np.diag((least / unknowns.prior_std + _MIN_STD) ** 2)
+    return Posterior(point, covariance, equations.hessian, float(spread))
 
 
 def _cost(*parts: np.ndarray) -> float:

@@ -20,6 +20,8 @@ class Posterior:
     covariance: np.ndarray
     information: np.ndarray
     """The precision that the data gives, without the prior's."""
+    spread: float = 1.0
+    """By how much the prior's width was scaled, to suit the data."""
 
     @property
     def std(self) -> np.ndarray:
@@ -27,9 +29,9 @@ class Posterior:
 
     def widened(self, factor: float) -> "Posterior":
         """As if the errors had been `factor` times as large."""
-        prior = np.eye(len(self.mean))
+        prior = np.eye(len(self.mean)) / self.spread**2
         precision = (np.linalg.inv(self.covariance) + (factor**2 - 1) * prior) / factor**2
-        return Posterior(self.mean, np.linalg.inv(precision), self.information / factor**2)
+        return Posterior(self.mean, np.linalg.inv(precision), self.information / factor**2, self.spread)
 
     def unidentifiable(self) -> dict[int, list[int]]:
         """The unknowns that the data alone cannot pin down, each with those that can make up for it."""

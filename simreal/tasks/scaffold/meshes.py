@@ -69,9 +69,7 @@ def _read(file: Path) -> list[tuple[trimesh.Trimesh, Colour]]:
         parts = [part for part in trimesh.load_scene(file).dump() if isinstance(part, trimesh.Trimesh)]
     except Exception:  # each format's reader has errors of its own
         return []
-    return [
-        (part.convert_units("meters") if part.units else part, _colour(part)) for part in parts if len(part.faces)
-    ]
+    return [(part.convert_units("meters") if part.units else part, _colour(part)) for part in parts if len(part.faces)]
 
 
 def _colour(mesh: trimesh.Trimesh) -> Colour:

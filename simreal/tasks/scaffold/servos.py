@@ -98,7 +98,13 @@ def fit_servos(
         notes.append(f"Added {len(added)} position servos, with {shown}.")
     if any(anatomy.joints[joint] in top_speeds for joint in added):
         notes.append(f"Their torque falls from {_CORNER:.0%} of the file's speed limits, to nothing at those limits.")
-    _fill_in_joints(anatomy, _rounded(0.02 * kd), _rounded(0.008 * np.minimum(effort, np.where(kp > 0, kp, effort))), armature, notes)
+    _fill_in_joints(
+        anatomy,
+        _rounded(0.02 * kd),
+        _rounded(0.008 * np.minimum(effort, np.where(kp > 0, kp, effort))),
+        armature,
+        notes,
+    )
     _choose_solver(anatomy, kp, home)
     return Servos(kp, kd, effort, armature)
 

@@ -33,7 +33,9 @@ def draft_walker(anatomy: Anatomy, feet: list[str] | None, top_speeds: dict[str,
     height = -bottoms[:, 2].min()
     length = max(leg.length for leg in legs)
     if anatomy.wheels:  # it may have no legs at all
-        length = max(length, height + anatomy.model.body_mass @ anatomy.data.xipos[:, 2] / anatomy.model.body_mass.sum())
+        length = max(
+            length, height + anatomy.model.body_mass @ anatomy.data.xipos[:, 2] / anatomy.model.body_mass.sum()
+        )
     if height <= 0:
         raise SimrealError(f"The feet do not reach below the origin of '{base.name}'. Put it at hip height, with z up.")
     notes.append(f"Took for feet the ends of {listed(anatomy.bodies[leg.end] for leg in legs)}, and x for forward.")

@@ -132,7 +132,9 @@ class Rig:
             return
         model, data, is_on = self.model, self.data, self.is_on
         if self.hoist:
-            self.hoist.watch(np.where(self.is_wheel, self.effort, self.target), bool((is_on * self.kp).any()), steps * TIMESTEP)
+            self.hoist.watch(
+                np.where(self.is_wheel, self.effort, self.target), bool((is_on * self.kp).any()), steps * TIMESTEP
+            )
         takes_volts = self.wiring.accepts == "voltage"
         model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         if takes_volts and is_on.any():
