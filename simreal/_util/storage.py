@@ -71,7 +71,8 @@ def read_text(path: Path, max_bytes: int, kind: str) -> str:
         raise SimrealError(f"{path} is larger than the {max_bytes // 10**6} MB that {kind} may be.")
     from bs4 import UnicodeDammit  # here, since it would slow `simreal --help`
 
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    content = path.read_bytes()
+    return (content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup) or ""
 
 
 def read_json(path: Path, newest: int, fix: str) -> dict[str, Any]:

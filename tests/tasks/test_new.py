@@ -258,6 +258,19 @@ def test_a_biped_keeps_its_soles_and_gets_gains_by_joint_a_quicker_clock_and_a_h
     assert load_wiring("task")[0].hoist
 
 
+def test_feet_that_are_not_where_their_mirrored_legs_would_have_them_are_refused():
+    trimesh.creation.box(bounds=[[-0.05, 0.02, 0], [0.05, 0.06, 0.02]]).export("foot.stl")
+    with pytest.raises(SimrealError, match="their shapes are not"):
+        make(biped('<mesh filename="foot.stl"/>'), "walk")
+
+
+def test_a_shape_far_from_its_robot_is_left_out():
+    trimesh.creation.box(bounds=[[0, 2, 0], [0.1, 2.1, 0.1]]).export("lost.stl")
+    model, _, notes, _ = make(arm('<mesh filename="lost.stl"/>'), "reach")
+    assert "far from the robot: upper" in notes
+    assert not model.body("upper").geomnum
+
+
 def test_a_sole_that_is_a_mesh_gets_spheres_at_the_corners_of_what_touches_the_ground():
     outline = [
         (x * size, y * size, z) for x in (-0.05, 0.05) for y in (-0.02, 0.02) for size, z in ((1, 0), (1.5, 0.03))

@@ -43,7 +43,7 @@ def resolve_units(
     if calibration and (missing := [joint for joint in columns if joint not in servos]):
         raise SimrealError(f"{calibration} has no entry for {listed(missing)}. Is it this arm's?")
     are_degrees = [math.isclose(ticks[joint], _DEGREES_PER_TICK, rel_tol=_NEAR) for joint in arm if joint in ticks]
-    found = ("deg" if all(are_degrees) else "signed_percent") if are_degrees else None
+    found: Unit | None = ("deg" if all(are_degrees) else "signed_percent") if are_degrees else None
     if found == "signed_percent" and not all(
         np.abs(columns[joint]).max() <= 100 and 200 / ticks.get(joint, 1) < 4097 for joint in arm
     ):

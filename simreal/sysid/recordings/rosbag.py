@@ -111,8 +111,8 @@ def _without_intruder(topic: str, messages: list[Message]) -> list[Message]:
         for each in messages
     ]
     places: dict[tuple, list[int]] = defaultdict(list)
-    for place, pose in enumerate(poses):
-        places[tuple(pose.items())].append(place)
+    for place, angles in enumerate(poses):
+        places[tuple(angles.items())].append(place)
     for pose, own in sorted(places.items(), key=lambda item: -len(item[1]))[:3]:
         shared = [(place, dict(pose).keys() & each.keys()) for place, each in enumerate(poses)]
         rivals = np.setdiff1d([place for place, names in shared if names], own).astype(int)

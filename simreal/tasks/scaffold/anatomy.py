@@ -206,6 +206,19 @@ def _as_hinges(spec: mujoco.MjSpec, model: mujoco.MjModel, ball: int, notes: lis
     return hinges
 
 
+def _drop_stray_shapes(spec: mujoco.MjSpec, model: mujoco.MjModel, notes: list[str]) -> None:
+    """A mesh that was saved in an assembly's frame would pass for a long limb."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    size = np.linalg.norm(np.ptp(np.vstack([data.xpos[1:], data.xipos[1:]]), axis=0))
+    gaps = np.linalg.norm(model.geom_pos - model.body_ipos[model.geom_bodyid], axis=1) - model.geom_rbound
+    is_moving = model.body_weldid[model.geom_bodyid] > 0
+    if strays := [geom for geom in spec.geoms if is_moving[geom.id] and gaps[geom.id] > size > 0]:
+        notes.append(f"Left out shapes that lie far from the robot: {listed(geom.parent.name for geom in strays)}.")
+    for geom in strays:
+        spec.delete(geom)
+
+
 def _strip_to_the_robot(spec: mujoco.MjSpec, notes: list[str]) -> dict[str, float]:
     """Fix its base, drop loose objects and name what has no name. Returns the pose of its own keyframe "home"."""
     for kind, elements in (("joint", spec.joints), ("body", spec.bodies)):
@@ -217,12 +230,13 @@ def _strip_to_the_robot(spec: mujoco.MjSpec, notes: list[str]) -> dict[str, floa
         raise SimrealError(f"The robot has {len(one_axis)} hinges and slides, and needs from 1 to {MAX_JOINTS}.")
     pose = model.key("home").qpos if "home" in names(model, "key") else None
     home = {model.joint(each).name: pose[model.jnt_qposadr[each]] for each in one_axis if pose is not None}
+    _drop_stray_shapes(spec, model, notes)
     for element in (*spec.keys, *spec.pairs):
         spec.delete(element)
     if model.npair:
         notes.append("Dropped the file's contact pairs, since the task chooses what collides.")
     for ball in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL):
-        hinges = _as_hinges(spec, model, ball, notes)
+        hinges = _as_hinges(spec, model, int(ball), notes)
         if pose is not None:
             turn = Rotation.from_quat(pose[model.jnt_qposadr[ball] :][:4], scalar_first=True)
             home |= dict(zip(hinges, turn.as_euler("XYZ"), strict=True))

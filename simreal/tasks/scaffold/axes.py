@@ -25,12 +25,14 @@ def axes_of_walker(anatomy: Anatomy) -> tuple[Axis, Axis]:
     limbs = [(anatomy.chain(end), anatomy.tip(end)) for end in anatomy.ends()]
     hang = np.sum([tip - data.xanchor[joints[0]] for joints, tip in limbs], 0)
     length = sum(np.linalg.norm(tip - data.xanchor[joints[0]]) for joints, tip in limbs)
-    paired = [int((find_symmetry(anatomy, normal).joint >= 0).sum()) for normal in range(3)]
-    up = 1 if -hang[1] > 0.6 * length and paired[1] < max(paired) else 2
+    images = [find_symmetry(anatomy, normal).joint for normal in range(3)]
+    paired = [int((image > np.arange(len(image))).sum()) for image in images]
+    is_left_along_z = paired[2] > max(paired[:2])
+    up = 1 if is_left_along_z or (-hang[1] > 0.6 * length and paired[1] < max(paired)) else 2
     level = [axis for axis in range(3) if axis != up]
     # A table-like robot has two mirror planes. It then walks the way that its knees bend.
     knees = np.abs(data.xaxis[[joints[-1] for joints, _ in limbs]]).sum(0)
     left = max(level, key=lambda axis: (paired[axis], round(knees[axis] / len(limbs), 1), axis == 1))
-    if up == 2 and paired[1] == anatomy.model.njnt and knees[0] < 0.9 * len(limbs):
+    if up == 2 and (images[1] >= 0).all() and knees[0] < 0.9 * len(limbs):
         left = 1
     return cast(Axis, "xyz"[up]), cast(Axis, "xyz"[sum(level) - left])

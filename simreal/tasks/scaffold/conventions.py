@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 from simreal._util.errors import SimrealError, listed
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
-LengthUnit, AngleUnit = Literal["m", "cm", "mm"], Literal["rad", "deg"]
+LengthUnit = Literal["m", "cm", "mm"]
+AngleUnit = Literal["rad", "deg"]
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _LONGEST_LINK = 5.0  # m
 _MOST_RADIANS, _MOST_DEGREES = 13.0, 720.0

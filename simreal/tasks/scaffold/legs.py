@@ -1,6 +1,7 @@
 """Finding a robot's legs and feet, and a pose to stand in."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -56,7 +57,22 @@ def find_legs(anatomy: Anatomy, symmetry: Symmetry, feet: list[str] | None) -> l
     limbs = [_on_wheel(anatomy, limb) or limb for limb in limbs]
     depths = [-_stretch(anatomy, limb) for limb in limbs]
     least = max(depths) - 0.25 * max(limb.length for limb in limbs)
-    return [limb for limb, depth in zip(limbs, depths, strict=True) if feet or depth >= least]
+    legs = [limb for limb, depth in zip(limbs, depths, strict=True) if feet or depth >= least]
+    _require_mirrored_feet(anatomy, symmetry, legs)
+    return legs
+
+
+def _require_mirrored_feet(anatomy: Anatomy, symmetry: Symmetry, legs: list[Leg]) -> None:
+    """Viewers disagree about a mesh's axes, so a file may be right only in the one that its author used."""
+    anatomy.pose(anatomy.model.qpos0)
+    for leg, other in combinations(legs, 2):
+        is_image = symmetry.joint[leg.joints].tolist() == other.joints
+        if is_image and np.linalg.norm(leg.bottom(anatomy) * [1, -1, 1] - other.bottom(anatomy)) > 0.1 * leg.length:
+            raise SimrealError(
+                f"The joints of '{anatomy.bodies[leg.end]}' and '{anatomy.bodies[other.end]}' are mirror images, and "
+                "their shapes are not, so those seem misplaced.\nCheck the shapes' origins. A DAE mesh is not turned "
+                "by its up_axis, as in RViz: if these say Y_UP, export them again with z up."
+            )
 
 
 def _is_alike(anatomy: Anatomy, limb: Leg, other: Leg) -> bool:
@@ -67,7 +83,7 @@ def _is_alike(anatomy: Anatomy, limb: Leg, other: Leg) -> bool:
         )
         for each in (limb, other)
     ]
-    return len(limb.joints) == len(other.joints) and np.allclose(*lengths, atol=0.03 * lengths[1].sum())
+    return len(limb.joints) == len(other.joints) and np.allclose(lengths[0], lengths[1], atol=0.03 * lengths[1].sum())
 
 
 def _on_wheel(anatomy: Anatomy, leg: Leg) -> Leg | None:

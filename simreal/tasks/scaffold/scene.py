@@ -43,7 +43,7 @@ def add_view(spec: mujoco.MjSpec, centre: np.ndarray, extent: float) -> None:
         spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, castshadow=False, **sun)
     for geom in spec.geoms:
         if not geom.material and (geom.rgba[:3] == 0.5).all():  # MuJoCo's grey is lost against a floor
-            geom.rgba = [0.25, 0.5, 0.85, 1]
+            geom.rgba[:3] = 0.25, 0.5, 0.85
     if all(texture.type != mujoco.mjtTexture.mjTEXTURE_SKYBOX for texture in spec.textures):
         sky = {"builtin": mujoco.mjtBuiltin.mjBUILTIN_GRADIENT, "rgb1": [0.95, 0.96, 0.98], "rgb2": [0.7, 0.75, 0.82]}
         spec.add_texture(type=mujoco.mjtTexture.mjTEXTURE_SKYBOX, width=32, height=32, **sky)
