@@ -20,8 +20,8 @@ ROBOTS = {  # one file for each robot
     "walk": "a1 alexander_v1.lowerBodyOnly anymal_b*/*/anymal anymal_c*/*/anymal anymal-kinova b1 b1-z1 "
     "bolt centauro g1_29dof_rev_1_0 go1 go2 human hyq_no_sensors icub_reduced laikago quadruped romeo_small "
     "simple_humanoid solo solo12 talos_reduced",
-    "reach": "TwoDofs alex_nub_hands baxter finger_edu kinova panda pr2 so100 so101 talos_left_arm tiago tiago_pro ur3_robot "
-    "ur5_robot ur10_robot xarm7 z1",
+    "reach": "TwoDofs alex_nub_hands baxter finger_edu kinova panda pr2 so100 so101 talos_left_arm tiago "
+    "tiago_pro ur3_robot ur5_robot ur10_robot xarm7 z1",
 }
 
 

@@ -17,7 +17,7 @@ _LEG_DEPTHS = 0.35, 0.75
 _LEG_STIFFNESS, _LEG_DAMPING = np.array([0.9, 1.35, 0.36]), np.array([0.04, 0.033, 0.05])
 _HELD_FREQUENCY, _HELD_SAG = 20.0, 0.1  # rad/s at the G1's size; rad
 _SATURATED_AT = 0.12  # rad: the least error that may ask for a joint's whole effort
-_HIP_POSE_WEIGHTS = np.array([1, 0.1, 3])  # by its axis: roll, pitch, yaw
+_HIP_POSE_WEIGHTS = np.array([1, 0.1, 5])  # by its axis: roll, pitch, yaw
 
 
 def _leg_parts(anatomy: Anatomy, legs: list[Leg]) -> dict[int, int]:
