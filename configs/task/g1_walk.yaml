@@ -29,6 +29,7 @@ task:
   body_height: 0.75
   fall_height: 0.55  # on its knees
   fall_degrees: 45
+  fall_overrun: 0.05
   least_foot_gap: 0.75
   pose_weights: {"*": 0, "*_hip_roll_joint": 1, "*_hip_yaw_joint": 5, "*_hip_pitch_joint": 0.1, "waist_*": 2}
   max_command: [1.0, 0.5, 1.0]

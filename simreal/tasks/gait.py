@@ -51,6 +51,8 @@ class GaitConfig(TaskConfig):
     """Below this, the base has fallen. By default, half of `body_height`."""
     fall_degrees: float = Field(default=60, gt=0, le=180)
     """Tilted by more, it has fallen. Keep this under the guard's limit."""
+    fall_overrun: PositiveFloat | None = None
+    """In training, it has also fallen once a joint is this far past its stop. Keep this under the guard's margin."""
     max_command: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
     """Forward m/s, left m/s and yaw rad/s. Commands are drawn between minus and plus these."""
     min_command: tuple[float, float, float] | None = None
@@ -170,6 +172,8 @@ class Gait(Task):
         self.base = torch.cat([velocity, spin, up, height[:, None]], 1)
         is_tilted = up[:, 2] < math.cos(math.radians(config.fall_degrees))
         self.fallen = is_tilted | (height < (config.fall_height or config.body_height / 2))
+        if config.fall_overrun and self.training:
+            self.fallen |= self.soft_limits.overrun(robot.joint_pos.float()) > config.fall_overrun
         achieved = torch.cat([velocity[:, :2], spin[:, 2:]], 1)
         error = self._without_sway(achieved) - self.command
 

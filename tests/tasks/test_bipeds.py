@@ -72,6 +72,16 @@ def test_a_steady_error_costs_and_a_quick_twist_hardly_does():
     assert yaw_reward([1.0, -1.0] * 10) > 0.9
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_training_counts_an_ankle_pressed_past_its_stop_as_a_fall(training):
+    environment = g1(training)
+    task, ankle = environment.task, "left_ankle_pitch_joint"
+    stop = task.model.joint(ankle).range[0]
+    task.robot.joint_pos[:, task.robot.joint_names.index(ankle)] = stop - torch.tensor([0.02, 0.08]).double()
+    task.step(torch.zeros(2, 12), environment.memory)
+    assert task.terminated().tolist() == [False, training]
+
+
 def test_only_training_leaves_dry_friction_out():
     assert not g1(training=True).worlds.model.dof_frictionloss.any()
     assert g1().worlds.model.dof_frictionloss[6:].all()
