@@ -119,7 +119,7 @@ def main(folder, *cases):
                     cell(f"{name}-{engine}", partial(on_twins, bundle, engine, COMMANDS if walks_a_g1 else {}))
                 if walks_a_g1:
                     cell(f"{name}-{engine}-gait", partial(of_g1_gait, bundle, engine))
-            if case == "walk:0":
+            if case.startswith("walk:"):
                 cell(f"{name}-assess", partial(assessed, bundle))
 
 

@@ -10,6 +10,7 @@ randomization: so101_camera
 twin: {tracker: null}
 tuned:
   distill:
-    steps: 750_000
+    steps: 350_000
     worlds: 256
-    algo: {horizon: 1, minibatches: 4, epochs: 2, recurrent: none, hidden: [128, 128], lr: 1.5e-3, initial_std: 0.2, vision: {shift: 0, latent: 64}}
+    # With a longer training, or a rate that ends low, it learns to hesitate where it cannot see as well as its teacher.
+    algo: {horizon: 1, minibatches: 4, epochs: 2, recurrent: none, hidden: [128, 128], lr: 1.5e-3, final_share: 0.55, initial_std: 0.2, vision: {shift: 0, latent: 64}}
