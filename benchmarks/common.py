@@ -1,7 +1,6 @@
 """What the benchmarks share: results that are kept cell by cell, timing against a peer, and whole runs."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -12,6 +11,12 @@ from pathlib import Path
 import simreal
 
 RESULTS = Path(__file__).parent / "results"
+# A process inherits its parent's peak memory, so a small one starts it.
+_PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def cell(name, compute):
@@ -62,12 +67,11 @@ def timed_command(arguments):
     """The whole command, as a user waits for it: imports and plots included."""
     command = [sys.executable, "-m", "simreal", *arguments]
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    finished = subprocess.run([sys.executable, "-c", _PRINT_PEAK, *command], capture_output=True)
     seconds = time.perf_counter() - started
-    if status:
+    if finished.returncode:
         raise SystemExit(f"Failed: {' '.join(command)}")
-    return {"seconds": seconds, "peak GB": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9}
+    return {"seconds": seconds, "peak GB": int(finished.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e9}
 
 
 def timed_training(run, arguments):
