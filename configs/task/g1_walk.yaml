@@ -32,10 +32,10 @@ task:
   fall_overrun: 0.05
   least_foot_gap: 0.75
   pose_weights: {"*": 0, "*_hip_roll_joint": 1, "*_hip_yaw_joint": 5, "*_hip_pitch_joint": 0.1, "waist_*": 2}
-  max_command: [1.0, 0.5, 1.0]
+  max_command: [0.8, 0.4, 0.8]
   standing_share: 0.2
   command_change_seconds: 5
-  sway_seconds: 0.1
+  sway_seconds: 0.18
   shove_speed: 1.4
   shove_fall_rate: 0.4
   reward:
@@ -67,6 +67,6 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 6_000_000
+    steps: 4_000_000
     worlds: 256
     algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.85, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.35, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

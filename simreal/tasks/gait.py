@@ -69,7 +69,7 @@ class GaitConfig(TaskConfig):
     shove_fall_rate: Fraction = 0.45
     """They stop growing when this share of episodes ends in a fall."""
     sway_seconds: NonNegativeFloat = 0.0
-    """The rewards go by velocities that are smoothed over this time, since a biped must sway and twist to walk."""
+    """A biped must sway and twist, so its rewards go by velocities smoothed over this time, and by axis."""
     settle_seconds: NonNegativeFloat = 1.0
     """How long after a new command the mean velocity begins to count."""
     velocity_tolerance: PositiveFloat = 0.15
@@ -188,7 +188,8 @@ class Gait(Task):
         gait_error = (self.foot_height / config.swing_height - lift).abs()
         if config.free_lift:
             gait_error = torch.where(lift > 0, (lift - self.foot_height / config.swing_height).relu(), gait_error)
-        velocity_error = error[:, :2].norm(dim=1)
+        # By axis, what is left of a biped's sway does not hide a small error in its forward speed.
+        velocity_error = error[:, :2].norm(p=1 if config.sway_seconds else 2, dim=1)
         is_braking = ~walking & (velocity_error[:, None] > self.braking_speed)  # it may step as it needs to
 
         terms = {

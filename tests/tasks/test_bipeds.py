@@ -72,6 +72,18 @@ def test_a_steady_error_costs_and_a_quick_twist_hardly_does():
     assert yaw_reward([1.0, -1.0] * 10) > 0.9
 
 
+def test_a_small_forward_error_costs_the_same_share_however_much_it_sways():
+    def share_kept(sideways):
+        environment = g1(standing_share=1)
+        environment.task.robot.velocity[:, :2] = torch.tensor([[0, sideways], [0.1, sideways]]).double()
+        for _ in range(50):
+            exact, off = environment.task.step(torch.zeros(2, 12), environment.memory)["velocity"]
+        return float(off / exact)
+
+    assert share_kept(0.3) == pytest.approx(share_kept(0), abs=0.01)
+    assert share_kept(0) < 0.8
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_training_counts_an_ankle_pressed_past_its_stop_as_a_fall(training):
     environment = g1(training)
