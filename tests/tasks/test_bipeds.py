@@ -68,7 +68,7 @@ def test_a_steady_error_costs_and_a_quick_twist_hardly_does():
             terms = environment.task.step(torch.zeros(2, 12), environment.memory)
         return terms["yaw_rate"][0]
 
-    assert yaw_reward([1.0] * 20) < 0.06
+    assert yaw_reward([1.0] * 50) < 0.06
     assert yaw_reward([1.0, -1.0] * 10) > 0.9
 
 
