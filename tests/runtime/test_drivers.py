@@ -226,7 +226,7 @@ def test_mit_frames_are_those_of_an_independent_driver():
         with serial.Serial(device.address["channel"], timeout=2) as port:
             port.write(b"t00188A3C777051199932\r")
             assert port.read(22).startswith(b"t0008017FFF7FF7FF")
-        assert device.rig.law[:, 0] == pytest.approx([1, 10, 0.5, 1.5], rel=0.015)
+        assert device.rig.law[:, 0] == pytest.approx([1, 10, 0.5, 1.5 + 0.5 * -2], rel=0.015)  # torque + kd × speed
 
 
 def test_a_damiao_motor_with_other_ranges_is_refused():

@@ -254,7 +254,7 @@ def test_a_biped_keeps_its_soles_and_gets_gains_by_joint_a_quicker_clock_and_a_h
     kp = dict(zip(names(model, "actuator"), asked_gains(model)[0], strict=True))
     assert kp["jl4"] == kp["jl5"] < kp["jl2"] < kp["jl3"]
     assert task["held"] == ["jlarm", "jrarm"]
-    assert task["clock_hz"] == pytest.approx(1.7 * (0.69 / 0.278) ** 0.5, rel=0.02)
+    assert task["clock_hz"] == pytest.approx(1.8 * (0.69 / 0.278) ** 0.35, rel=0.02)
     assert load_wiring("task")[0].hoist
 
 

@@ -180,22 +180,24 @@ def test_shipped_robots_follow_alike(file, target):
 
 @needs_drake
 def test_actuator_models_act_between_steps():
-    def spin_up(engine, actuators):
-        config = idle_config(hinge('armature=".01"', '<motor joint="j" ctrlrange="-3 3"/>'), actuators=actuators)
+    def spin_up(engine, actuators, load_friction):
+        gearbox = f'<custom><numeric name="load_friction" data="{load_friction}"/></custom>'
+        xml = hinge('armature=".01"', '<motor joint="j" ctrlrange="-3 3"/>').replace(
+            "<actuator>", gearbox + "<actuator>"
+        )
+        config = idle_config(xml, actuators=actuators)
         task = TaskOnPlant(Idle, config, lambda spec: make_plant(engine, build_variant(spec, TwinConfig(), rng)), rng)
         task.start()
         task.plant.data.ctrl = 2
-        task.environment.actuators.step(100)
+        for _ in range(20):
+            task.environment.actuators.step(5)
         return task.plant.data.qvel[0]
 
-    models = [
-        {"model": "torque_speed", "stall_torque": 3, "no_load_speed": 10},
-        {"model": "load_friction", "coefficient": 0.3},
-    ]
+    motor = [{"model": "torque_speed", "stall_torque": 3, "no_load_speed": 10}]
     speeds = []
-    for engine, actuators in [("mujoco", models), ("drake", models), ("drake", models[:1]), ("drake", [])]:
+    for case in [("mujoco", motor, 0.3), ("drake", motor, 0.3), ("drake", motor, 0), ("drake", [], 0)]:
         rng = np.random.default_rng(0)
-        speeds.append(spin_up(engine, actuators))
+        speeds.append(spin_up(*case))
     assert speeds[1] == pytest.approx(speeds[0], rel=0.02)
     assert speeds[1] < 0.95 * speeds[2] < 0.7 * speeds[3]
 
