@@ -195,9 +195,9 @@ def test_demonstrations_are_written_in_lerobot_s_format_and_units(lifter):
     info = json.loads(Path("data/meta/info.json").read_text())
     assert info["total_episodes"] == round(3 * result["success_rate"])
     sheet = read_lerobot(Path("data"))
-    assert sheet.numbers("observation.state.wrist_roll.pos")[0] == pytest.approx(-90, abs=1)
-    assert sheet.numbers("observation.state.gripper.pos")[0] == pytest.approx(100 * (0.65 + 0.1745) / 2.2145, abs=1)
-    assert sheet.numbers("observation.environment_state.object_pos.z")[174] > 0.05
+    assert sheet.read("observation.state.wrist_roll.pos")[0] == pytest.approx(-90, abs=1)
+    assert sheet.read("observation.state.gripper.pos")[0] == pytest.approx(100 * (0.65 + 0.1745) / 2.2145, abs=1)
+    assert sheet.read("observation.environment_state.object_pos.z")[174] > 0.05
     video = info["video_path"].format(video_key="observation.images.wrist", chunk_index=0, file_index=0)
     frames = np.array(imageio.mimread(Path("data", video)), dtype=int)
     assert frames.shape == (info["total_frames"], 64, 96, 3)

@@ -154,7 +154,7 @@ def test_a_video_shows_the_clip_as_a_ghost():
 
 @pytest.mark.slow
 def test_a_g1_learns_to_follow_its_clip():
-    run = simreal.train({"name": "g1_track", "ramp_seconds": 20}, steps=300_000, quiet=True)
+    run = simreal.train({"name": "g1_track", "ramp_seconds": 20}, steps=1_000_000, quiet=True)
     lengths = [row["episode/length"] for row in read_metrics(run) if row.get("episode/count")]
     assert np.mean(lengths[:5]) < 100
     scores = simreal.evaluate(run, episodes=20)
