@@ -38,6 +38,7 @@ task:
   sway_seconds: 0.18
   shove_speed: 1.4
   shove_fall_rate: 0.4
+  shove_sideways: 0.7
   reward:
     velocity: 14.0
     yaw_rate: 7.0
@@ -67,6 +68,6 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 6_000_000
+    steps: 10_000_000
     worlds: 256
     algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.85, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.35, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

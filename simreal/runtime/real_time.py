@@ -16,6 +16,7 @@ import numpy as np
 
 from simreal._util.errors import Stopped
 from simreal._util.signals import deferred_stop
+from simreal.runtime.attitude import tilt_degrees
 from simreal.runtime.commands import Readings
 from simreal.runtime.drivers.base import POLL_SLEEP, Command
 from simreal.runtime.faults import Fault
@@ -134,9 +135,23 @@ class RealTimeLoop(ControlLoop):
         if not starts_at_once:
             log.info("Enter starts the policy, x finishes, and SPACE is the e-stop. %s", self.commands.keys)
         is_ready = self._operator_is_ready(starts_at_once)
-        while not (is_ready() or self.is_finished):
+        while not self.is_finished:
+            if is_ready():
+                if not (complaint := self._leaning()):
+                    return
+                if starts_at_once:
+                    raise Fault(complaint)
+                log.warning("Not started: %s, then press Enter.", complaint)
+                self.has_entered = False
             with self._period(WAITING) as row:
                 self.follow_target(row, self.home)
+
+    def _leaning(self) -> str | None:
+        """A rope holds a robot at a lean from which its policy could not catch it."""
+        if not self.robot.wiring.hoist or self.state.orientation is None:
+            return None
+        tilt, most = tilt_degrees(self.state.orientation), self.guard.limits.start_tilt_degrees / 2
+        return f"it leans by {tilt:.0f}°. Stand it upright, to within {most:g}°" if tilt > most else None
 
     def _stand_until_hung(self, by_the_clock: bool) -> None:
         """Damping would drop it, so its policy keeps it standing meanwhile."""

@@ -68,6 +68,8 @@ class GaitConfig(TaskConfig):
     """Training shoves the base by up to this speed, in m/s. Shoves grow to that as the robot learns to catch them."""
     shove_fall_rate: Fraction = 0.45
     """They stop growing when this share of episodes ends in a fall."""
+    shove_sideways: Fraction = 0.0
+    """Crowds the shoves' directions towards left and right, where a biped is weakest. At 0, all are equally likely."""
     sway_seconds: NonNegativeFloat = 0.0
     """A biped must sway and twist, so its rewards go by velocities smoothed over this time, and by axis."""
     settle_seconds: NonNegativeFloat = 1.0
@@ -287,7 +289,11 @@ class Gait(Task):
         # One that stands has no foot in the air to catch itself with, unless it can wake its clock.
         share = 1 if self.config.wake_degrees else 0.75 + 0.25 * amplitude
         speed = is_shoved * size.sqrt() * share * self.shove_share * self.config.shove_speed
-        self.robot.velocity[:, :2] += torch.view_as_real(torch.polar(speed, 2 * math.pi * turn))
+        direction = 2 * math.pi * turn
+        if self.config.shove_sideways:
+            ahead = to_matrix(self.robot.orientation.float())[:, :, 0]
+            direction += self.config.shove_sideways * (2 * direction).sin() / 2 + ahead[:, 1].atan2(ahead[:, 0])
+        self.robot.velocity[:, :2] += torch.view_as_real(torch.polar(speed, direction))
         return is_shoved
 
     def _draw_commands(self, ids: Tensor) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from simreal._util.data import ENVS
+from simreal.runtime.attitude import tilt_degrees
 from simreal.runtime.deployment import require_confirmed
 from simreal.runtime.drivers.unitree_dds import checksum
 from simreal.runtime.drivers.unitree_messages import HG_LOW_CMD, HG_LOW_STATE
@@ -59,5 +60,6 @@ def test_the_hoist_hangs_a_g1_then_stands_it_up_and_then_lets_it_fall():
     assert load == pytest.approx(1, abs=0.1)
     load, standing = after("down", 2.5)
     assert load < 0.5
+    assert tilt_degrees(rig.base.qpos[3:]) < 3
     assert 0.03 < hanging - standing < 0.12
     assert after("slack", 4)[1] < 0.5 * standing

@@ -89,6 +89,19 @@ def test_shoves_grow_while_they_are_caught_and_shrink_after_falls():
     assert not walker().task.has_shoves
 
 
+def test_shoves_can_favour_the_robot_s_own_sides():
+    task = resolve({"name": "go1_walk", "shove_sideways": 0.7}, randomization="none").environment(64, 0, True).task
+    task.shove_share += 1
+    task.robot.orientation[:] = torch.tensor([0.5**0.5, 0, 0, 0.5**0.5])  # facing along y
+    shoves = []
+    for _ in range(1000):
+        task.robot.velocity[:] = 0
+        is_shoved = task._shove(torch.ones(64))
+        shoves.append(task.robot.velocity[is_shoved].abs())
+    sideways, forward, _ = torch.cat(shoves).T
+    assert 0.65 < (sideways > forward).float().mean() < 0.9
+
+
 def test_a_joint_pays_for_the_last_part_of_its_range():
     task = walker().task
     near_stop = task.home.clone()

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 
+import bench
 import numpy as np
 import pytest
 import torch
@@ -128,6 +129,13 @@ def test_a_deployment_hangs_then_finishes_its_clip_and_is_damped_only_when_hung_
     with pytest.raises(SimrealError, match="middle of the clip"):
         simreal.deploy(tracker[1], seconds=1, **options)
 
+    device, leaning = bench.reset(), {"orientation": np.array([0.9914, 0, 0.1305, 0])}
+    device.alter = lambda _: leaning if device.commands else {}
+    with pytest.raises(SimrealError, match="leans by 15°"):
+        simreal.deploy(tracker[1], out="leaning", **options)
+    assert RUNNING not in read_log(Path("leaning/log.csv"))["loop.phase"]
+
+    bench.reset()
     keys = iter([""] * 30 + ["x"])
     monkeypatch.setattr("simreal.runtime.real_time.keyboard", lambda: nullcontext(lambda: next(keys, "")))
     result = simreal.deploy(tracker[1], **options)

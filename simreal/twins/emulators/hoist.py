@@ -39,6 +39,8 @@ class Hoist:
         self.damping = np.sqrt(self.stiffness * mass)
         self.turn_damping = _TURN_DAMPING * model.body_inertia[self.body].min()
         self.arm = data.xmat[self.body].reshape(3, 3)[2] * _HOOK_HEIGHT * data.xipos[self.body, 2]
+        self.righting = self.weight * data.xipos[self.body, 2]
+        """Of the hand that keeps it upright, in Nm/rad."""
         self.hook = self._find_hook()
         self.anchor = self.hook + np.array([0, 0, _STRETCH])
         self.top = self.anchor[2]
@@ -94,4 +96,6 @@ class Hoist:
         self.load = force[2] * self.grip / self.weight
         wrench[:3] = self.grip * force
         mujoco.mju_cross(wrench[3:], self.hook - self.data.xipos[self.body], wrench[:3])
-        wrench[3:] -= self.grip * self.turn_damping * self.data.cvel[self.body, :3]
+        up = self.data.xmat[self.body].reshape(3, 3) @ self.arm / np.linalg.norm(self.arm)
+        steadying = self.righting * np.array([up[1], -up[0], 0]) - self.turn_damping * self.data.cvel[self.body, :3]
+        wrench[3:] += self.grip * steadying
