@@ -138,7 +138,7 @@ def test_a_deployment_hangs_then_finishes_its_clip_and_is_damped_only_when_hung_
     bench.reset()
     keys = iter([""] * 30 + ["x"])
     monkeypatch.setattr("simreal.runtime.real_time.keyboard", lambda: nullcontext(lambda: next(keys, "")))
-    result = simreal.deploy(tracker[1], **options)
+    result = simreal.deploy(tracker[1], reset=True, **options)
     assert result["steps"] - len(Controller.load(tracker[1]).interface.clip_gravity) in range(1, 8)
     assert result["stop"].startswith("damp")
     phases = read_log(result["out"] / "log.csv")["loop.phase"]
