@@ -183,6 +183,13 @@ def test_it_learns_to_lift_and_its_bundle_is_fit(lifter):
 
 
 @pytest.mark.slow
+def test_it_learns_to_lift_when_the_reward_outweighs_the_script():
+    """At the default weight, imitation alone would hide a wrong policy gradient."""
+    run = simreal.train("arm_lift", algo={"name": "ppo", "imitation": 4}, steps=150_000, quiet=True)
+    assert simreal.evaluate(run, episodes=50)["success_rate"] >= 0.7
+
+
+@pytest.mark.slow
 def test_a_student_learns_to_lift_from_pictures(lifter):
     task = {"name": "arm_lift_camera", "camera": {"size": 32}}
     student = simreal.train(task, algo={"teacher": lifter}, steps=40_000, quiet=True)
