@@ -95,7 +95,8 @@ class Hoist:
             force = np.array([0, 0, min(force[2], _BORNE_WHEN_DOWN * self.weight)])
         self.load = force[2] * self.grip / self.weight
         wrench[:3] = self.grip * force
-        mujoco.mju_cross(wrench[3:], self.hook - self.data.xipos[self.body], wrench[:3])
-        up = self.data.xmat[self.body].reshape(3, 3) @ self.arm / np.linalg.norm(self.arm)
+        lever = self.hook - self.data.xipos[self.body]
+        mujoco.mju_cross(wrench[3:], lever, wrench[:3])
+        up = lever / np.linalg.norm(lever)
         steadying = self.righting * np.array([up[1], -up[0], 0]) - self.turn_damping * self.data.cvel[self.body, :3]
         wrench[3:] += self.grip * steadying
