@@ -38,7 +38,7 @@ def task_of(kind, folder):
     if kind == "captured":
         return ["task=g1_track", f"task.clip={folder / 'captured.npz'}", "task.clip_seconds=[0,5]"]
     if kind == "exercise":
-        return ["task=g1_track", "steps=1000000"]  # an eighth of the default
+        return ["task=g1_track"]
     if kind == "walk":
         return ["task=g1_walk"]
     if not (made := RESULTS / f"humanoid-{kind}").exists():
