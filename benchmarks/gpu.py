@@ -1,7 +1,8 @@
-"""Every GPU check and benchmark, in under ten minutes: python benchmarks/gpu.py [--rehearse]
+"""Every GPU check and benchmark, in under ten minutes: python benchmarks/gpu.py [--rehearse] [learners | warp]
 
-Each part is a process with a deadline, so one that fails or hangs leaves the others their time. A rehearsal runs the
-benchmarks on the CPU, at toy sizes: it checks this script, and its figures mean nothing.
+Each part is a process with a deadline, so one that fails or hangs leaves the others their time. Without MuJoCo Warp,
+its parts are left out. A rehearsal runs the benchmarks on the CPU, at toy sizes: it checks this script, and its
+figures mean nothing.
 """
 
 import os
@@ -9,6 +10,7 @@ import sys
 import time
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -16,34 +18,55 @@ import torch
 from common import cell, race, trainer_for
 
 from simreal._util.threads import torch_threads
-from simreal.runs.setup import resolve
+from simreal.runs.setup import learner_class, resolve
 
 REHEARSAL = "--rehearse" in sys.argv
 GPU = "cpu" if REHEARSAL else "cuda"
 LIMIT = 580  # seconds, in all
+CPU_THREADS = 4
+TASKS = {
+    **dict.fromkeys(("ppo", "distill"), "go1_walk"),
+    **dict.fromkeys(("a2c", "sac", "td3", "cql", "bc", "discor"), "half_cheetah"),
+    **dict.fromkeys(("svpg", "dqn", "r2d1", "option_critic", "curious", "model_ddpg", "dreamer"), "pendulum"),
+    "skills": "walker_goals",
+    "hierarchy": "walker_hurdles",
+}
 
 
-def updates(task, algo, count):
-    """Steps learned from per second, on one rollout, with no collection."""
-    setup = resolve(task, algo, worlds=8 if REHEARSAL else None)
+def updates(name, rollouts=4):
+    """Steps learned from per second, with the learner's defaults on its task, and with no collection."""
+    fields = learner_class(name).Config.model_fields
+    algo = {"name": name} | ({"warmup_steps": 1} if "warmup_steps" in fields else {})
+    setup = resolve(TASKS[name], algo, worlds=16 if REHEARSAL else None)
 
-    def updating(device, captured=False):
+    def updating(device, graphs):
         trainer = trainer_for(setup, device)
-        if captured and not REHEARSAL:
-            trainer.learner.capture_steps()
-        with torch_threads(1):
-            steps = trainer.collector.collect(trainer.act, setup.algo.horizon)[0].to(device)
+        learner = trainer.learner
+        if graphs and not REHEARSAL:
+            learner.capture_steps()
+        if name == "distill":
+            learner.learn_from(setup.learner(trainer.collector.environment).policy)
+        for _ in range(rollouts):
+            with torch_threads(1):
+                steps = trainer.collector.collect(trainer.act, setup.algo.horizon)[0].to(device)
+            if getattr(learner, "needs_data", False) and not learner.recorded:
+                learner.learn_from(steps[:, 0], 1.0)
+            learner.observe(steps)
 
         def work():
-            for _ in range(count):
-                trainer.learner.observe(steps)
-                metrics = trainer.learner.update(0.5)
-            next(iter(metrics.values())).cpu()  # waits for the GPU
-            return count * steps.reward.numel()
+            started, count = time.monotonic(), 0
+            while time.monotonic() - started < 0.25:
+                learner.observe(steps)
+                next(iter(learner.update(0.5).values())).cpu()  # waits for the GPU
+                count += steps.reward.numel()
+            return count
 
+        for _ in range(4 * graphs):  # until all are captured
+            work()
         return work
 
-    return race({"graphs": updating(GPU, captured=True), "no graphs": updating(GPU), "cpu": updating("cpu")}, rounds=3)
+    contenders = {"graphs": updating(GPU, True), "no graphs": updating(GPU, False), "cpu": updating("cpu", False)}
+    return race(contenders, rounds=3)
 
 
 def physics(worlds, steps=16):
@@ -61,12 +84,22 @@ def physics(worlds, steps=16):
     return race({"warp": collecting("warp"), "native": collecting("native")}, rounds=3)
 
 
-BENCHMARKS = {
-    "ppo": partial(updates, "go1_walk", "ppo", 5),
-    "sac": partial(updates, "half_cheetah", {"name": "sac", "warmup_steps": 0}, 5),
-    "skills": partial(updates, "walker_goals", {"name": "skills_gpu", "warmup_steps": 0, "horizon": 4}, 1),
-    **{f"warp_{worlds}": partial(physics, worlds) for worlds in (1024, 8192)},
-}
+def measure(name, benchmark):
+    if REHEARSAL:
+        print(name, benchmark(), flush=True)
+    else:
+        cell(f"gpu_{name}", benchmark)
+
+
+def time_learners():
+    with torch_threads(min(CPU_THREADS, os.cpu_count())):
+        for name in TASKS:
+            measure(name, partial(updates, name))
+
+
+def time_warp():
+    for worlds in (1024, 8192):
+        measure(f"warp_{worlds}", partial(physics, worlds))
 
 
 def passes(command, seconds):
@@ -86,7 +119,11 @@ def main():
         raise SystemExit(f"torch {torch.__version__} finds no CUDA device. Install its CUDA build, or add --rehearse.")
     workers = f"--numprocesses={min(8, os.cpu_count())}"
     parts = {"checks": (["-m", "pytest", workers, "tests/learning/test_gpu.py", "tests/sim/test_warp.py"], 360)}
-    parts |= {name: ([__file__, *sys.argv[1:], name], 90) for name in BENCHMARKS}
+    parts["learners"] = [__file__, *sys.argv[1:], "learners"], 240
+    if find_spec("mujoco_warp"):
+        parts["warp"] = [__file__, *sys.argv[1:], "warp"], 180
+    else:
+        print("MuJoCo Warp is not installed, so all runs over the native physics.")
     end = time.monotonic() + LIMIT
     failed = [name for name, (command, most) in parts.items() if not passes(command, min(most, end - time.monotonic()))]
     if failed:
@@ -95,9 +132,4 @@ def main():
 
 
 if __name__ == "__main__":
-    if (name := sys.argv[-1]) not in BENCHMARKS:
-        main()
-    elif REHEARSAL:
-        print(name, BENCHMARKS[name]())
-    else:
-        cell(f"gpu_{name}", BENCHMARKS[name])
+    {"learners": time_learners, "warp": time_warp}.get(sys.argv[-1], main)()

@@ -64,6 +64,8 @@ def test_a_run_moves_between_devices(case):
 
 @pytest.mark.parametrize(("algo", "sim"), [("ppo", "native"), ("ppo", "warp"), ("sac", "native")])
 def test_a_pendulum_learns_to_swing_up(algo, sim):
+    if sim == "warp":
+        pytest.importorskip("mujoco_warp")
     run = simreal.train("pendulum", algo=algo, sim=sim, device=GPU, threads=4, quiet=True)
     assert simreal.evaluate(run, episodes=100)["success_rate"] >= 0.9
 

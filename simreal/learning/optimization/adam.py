@@ -49,5 +49,5 @@ class Adam(torch.optim.Adam):
             means, squares, steps = ([each[key] for each in states] for key in ("exp_avg", "exp_avg_sq", "step"))
             rates = {"lr": group["lr"], "beta1": beta1, "beta2": beta2, "eps": group["eps"], "weight_decay": 0}
             gradients = [each.grad for each in parameters]
-            torch._foreach_add_(steps, torch.ones_like(steps[0]))
+            torch._foreach_add_(steps, torch.ones_like(steps[0]), alpha=1)  # without alpha, it waits for a GPU
             torch._fused_adam_(parameters, gradients, means, squares, [], steps, **rates, amsgrad=False, maximize=False)
