@@ -33,7 +33,7 @@ TASKS = {
 }
 
 
-def updates(name, rollouts=4):
+def updates(name, rollouts=2):
     """Steps learned from per second, with the learner's defaults on its task, and with no collection."""
     fields = learner_class(name).Config.model_fields
     algo = {"name": name} | ({"warmup_steps": 1} if "warmup_steps" in fields else {})
@@ -55,7 +55,7 @@ def updates(name, rollouts=4):
 
         def work():
             started, count = time.monotonic(), 0
-            while time.monotonic() - started < 0.25:
+            while time.monotonic() - started < 0.15:
                 learner.observe(steps)
                 next(iter(learner.update(0.5).values())).cpu()  # waits for the GPU
                 count += steps.reward.numel()

@@ -116,7 +116,7 @@ def sac(updates=100):
     from stable_baselines3.common.logger import Logger
 
     settings = {"hidden": [256, 256], "critic_hidden": [256, 256], "batch_size": 256, "actor_every": 1}
-    settings |= {"critic_layer_norm": False, "warmup_steps": 0, "horizon": updates, "steps_per_update": 32}
+    settings |= {"atoms": 1, "critic_layer_norm": False, "warmup_steps": 0, "horizon": updates, "steps_per_update": 32}
     setup = resolve("half_cheetah", {"name": "sac"} | settings)
     collector = Collector(setup.environment(32, seed=0, training=True), seed=0)
     learner = setup.learner(collector.environment)

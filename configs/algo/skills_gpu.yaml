@@ -1,15 +1,14 @@
-summary: Skills at the size of the HSD-3 paper, for a GPU
+summary: Skills with larger networks and batches, for a GPU
 class: simreal.learning.algorithms.skills:Skills
 preset_of: skills
-training: {device: cuda, worlds: 256, steps: 50_000_000, checkpoint_seconds: 600}
+training: {device: cuda, worlds: 1024, steps: 15_000_000, checkpoint_seconds: 600}
 algo:
-  hidden: [1024, 1024, 1024, 1024]
-  critic_hidden: [1024, 1024, 1024, 1024]
-  replay_size: 3_000_000
-  warmup_steps: 10_000
-  steps_per_update: 20
-  actor_every: 1
-  lr: 1e-4
-  final_share: 1.0
-  tau: 0.005
-  reachability: {hidden: [1024, 1024, 1024, 1024], lr: 1e-4, steps_per_update: 80}
+  hidden: [256, 256, 256]
+  critic_hidden: [512, 512, 512]
+  horizon: 16
+  batch_size: 2048
+  replay_size: 2_000_000
+  warmup_steps: 30_000
+  steps_per_update: 96
+  lr: 6e-4
+  reachability: {hidden: [256, 256, 256], replay_size: 1_000_000, batch_size: 2048, steps_per_update: 1024}

@@ -15,7 +15,11 @@ task:
       left_foot: [{feature: left_foot.x, range: [-0.72, 0.99]}, {feature: left_foot.z, range: [-1.3, 0]}]
       right_foot: [{feature: right_foot.x, range: [-0.72, 0.99]}, {feature: right_foot.z, range: [-1.3, 0]}]
   standing: {height: [0.9, 100], pitch: [-1.4, 1.4]}
-  reward: {progress: 1.0, reached: 0.3, effort: -0.0003, fall: -0.6}
+  mirror:
+    swap: {left: right}
+    signs: {x: [1], height: [1], pitch: [1], x_rate: [1], height_rate: [1], pitch_rate: [1], left_foot: [1, -1, 1], right_foot: [1, -1, 1]}
+  progress_weights: {x: 4}
+  reward: {progress: 1.0, reached: 0.3, effort: -0.001, action_change: -0.003, fall: -2.2}
 randomization: walker
 twin:
   latency: 0.004
@@ -23,4 +27,8 @@ twin:
   ticks: {"*": 0.0003835}
 algo: skills
 tuned:
-  skills: {steps: 6_500_000}
+  pretrained: {algo: {skills: "simreal:walker_skills.pt"}}
+  skills:
+    steps: 7_500_000
+    worlds: 256
+    algo: {horizon: 16, steps_per_update: 40, batch_size: 512, replay_size: 700_000, lr: 8e-4, hidden: [256, 256], critic_hidden: [256, 256, 256], mirror: true, hindsight_share: 0.25, curriculum: {grow_at: 0.2, weight_per_group: 0.6}}

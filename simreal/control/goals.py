@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from simreal._util.errors import SimrealError
-from simreal.spec.goal_spaces import GoalSpaces, locate
+from simreal.control.rotations import gravity_direction
+from simreal.spec.goal_spaces import GRAVITY, GoalSpaces, locate
 
 GoalChooser = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """(worlds, their observations without a goal) -> (a space's index, a point in [-1, 1] for every feature)"""
@@ -17,9 +18,36 @@ class Features:
 
     def __init__(self, names: Iterable[str], inputs: Mapping[str, list[str]]) -> None:
         self.places = locate(list(names), inputs)
+        self.derives_gravity = GRAVITY not in inputs and any(name == GRAVITY for name, _ in self.places)
 
     def __call__(self, readings: dict[str, Tensor]) -> Tensor:
+        if self.derives_gravity:
+            readings = readings | {GRAVITY: gravity_direction(readings["orientation"])}
         return torch.cat([readings[name][:, index : index + 1] for name, index in self.places], 1)
+
+
+class GoalReward:
+    """The part of a reward that depends on the goal. It goes by what remains of that, in half ranges."""
+
+    def __init__(
+        self, goals: GoalSpaces, group_weights: Mapping[str, float] | None, terms: Mapping[str, float]
+    ) -> None:
+        self.tolerance = goals.tolerance
+        self.terms = terms
+        self.groups = torch.ones(len(goals.features), 1)
+        if group_weights is not None:
+            weights = torch.tensor([group_weights.get(name, 1.0) for name in goals.groups])
+            self.groups = torch.tensor(goals.masks[: len(weights)].T).float() * weights.square()
+
+    def distance(self, remaining: Tensor) -> Tensor:
+        return (remaining.square() @ self.groups.to(remaining)).sqrt().sum(-1)
+
+    def is_reached(self, remaining: Tensor) -> Tensor:
+        return remaining.norm(dim=-1) < self.tolerance
+
+    def __call__(self, before: Tensor, after: Tensor) -> Tensor:
+        progress = self.distance(before) - self.distance(after)
+        return self.terms["progress"] * progress + self.terms["reached"] * self.is_reached(after)
 
 
 class GoalTerm:
@@ -52,6 +80,8 @@ class GoalSetter(nn.Module):
                 raise SimrealError(f"The goal feature '{each.feature}' is not in task.observation. Add it there.")
             present[labels.index(each.feature), column] = 1 / goals.half_range[column]
         self.body_size = len(labels)
+        self.remaining = slice(len(labels), len(labels) + len(goals.features))
+        """The columns of an observation that hold what remains of its goal."""
         self.register_buffer("masks", torch.tensor(goals.masks).float(), persistent=False)
         self.register_buffer("shift", torch.tensor(goals.centre / goals.half_range).float(), persistent=False)
         self.register_buffer("present", present, persistent=False)

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from simreal._util.errors import SimrealError
+from simreal.control.goals import Features
 from simreal.control.observer import Observer, Tensors
-from simreal.spec.interface import Input, Mirror
+from simreal.spec.goal_spaces import GOAL_INPUTS
+from simreal.spec.interface import Input, Interface, Mirror
 
 _PROBES = 32
 
@@ -41,31 +43,57 @@ def find_reflection(observer: Observer) -> Reflection:
     scale = observer.actions.scale.float()
     if not (torch.allclose(home @ output, home, atol=1e-5) and torch.allclose(scale @ output.abs(), scale)):
         raise SimrealError("task.mirror does not map the home pose and action scales onto themselves. Check `negate`.")
-    of_inputs = {name: _of_input(name, each, interface.mirror) for name, each in interface.inputs.items()}
     of_memory = {name: action if name == "last_action" else output for name in observer.actions.memory_sizes}
-
-    frame = _probe(observer, of_inputs, of_memory, is_mirrored=False)
-    mirrored_frame = _probe(observer, of_inputs, of_memory, is_mirrored=True)
-    same, opposite = ((frame[:, :, None] - sign * mirrored_frame[:, None, :]).abs().amax(0) < 1e-4 for sign in (1, -1))
-    matrix = same.float() - opposite.float()
-    if (matrix.abs().sum(0) != 1).any():
-        raise SimrealError("task.observation is not symmetric: each number in it needs one mirror image there.")
+    frame = _probe(observer, _InputMirror(interface), of_memory, is_mirrored=False)
+    mirrored_frame = _probe(observer, _InputMirror(interface), of_memory, is_mirrored=True)
+    matrix = _matching(frame, mirrored_frame, "task.observation")
     return Reflection(torch.block_diag(*[matrix] * interface.history), action)
 
 
-def _probe(observer: Observer, of_inputs: Tensors, of_memory: Tensors, is_mirrored: bool) -> Tensor:
+class _InputMirror:
+    """Mirrors a controller's inputs. Two whose names `swap` turns into each other trade places."""
+
+    def __init__(self, interface: Interface) -> None:
+        assert interface.mirror
+        inputs = {
+            name: each for name, each in interface.inputs.items() if not interface.goals or name not in GOAL_INPUTS
+        }
+        self.matrices = {name: _of_input(name, each, interface.mirror) for name, each in inputs.items()}
+        self.images = {name: image for name in inputs if (image := _swapped(name, interface.mirror)) in inputs}
+        if interface.goals:
+            features = Features(interface.goals.names, interface.elements)
+            readings = _drawn(self.matrices, torch.Generator().manual_seed(0))
+            goal = _matching(features(readings), features(self(readings)), "task.goals")
+            self.matrices |= {"goal": goal, "goal_mask": goal.abs(), "goal_steps": torch.eye(1)}
+
+    def __call__(self, readings: Tensors) -> Tensors:
+        return {name: readings[self.images.get(name, name)] @ matrix for name, matrix in self.matrices.items()}
+
+
+def _matching(rows: Tensor, mirrored: Tensor, key: str) -> Tensor:
+    """The signed permutation that takes `rows` to `mirrored`."""
+    same, opposite = ((rows[:, :, None] - sign * mirrored[:, None, :]).abs().amax(0) < 1e-4 for sign in (1, -1))
+    matrix = same.float() - opposite.float()
+    if (matrix.abs().sum(0) != 1).any():
+        raise SimrealError(f"{key} is not symmetric: each number in it needs one mirror image there.")
+    return matrix
+
+
+def _drawn(matrices: Tensors, generator: torch.Generator) -> Tensors:
+    return {name: torch.randn(_PROBES, len(each), generator=generator) for name, each in matrices.items()}
+
+
+def _probe(observer: Observer, inputs: _InputMirror, of_memory: Tensors, is_mirrored: bool) -> Tensor:
     """The frame after enough random steps to fill every term's history. The steps are the same in each call."""
     generator = torch.Generator().manual_seed(0)
-
-    def drawn(matrices: Tensors) -> Tensors:
-        rows = {name: torch.randn(_PROBES, len(each), generator=generator) for name, each in matrices.items()}
-        return {name: rows[name] @ each for name, each in matrices.items()} if is_mirrored else rows
-
     memory = observer.fresh_memory(_PROBES)
     for _ in range(max(term.history for term in observer.interface.terms)):
         # The other side's legs do the same half a cycle later.
         phase = (torch.rand(_PROBES, 1, generator=generator) + 0.5 * is_mirrored) % 1
-        observation, memory = observer.observe(drawn(of_inputs), memory | drawn(of_memory) | {"phase": phase})
+        readings, remembered = _drawn(inputs.matrices, generator), _drawn(of_memory, generator)
+        if is_mirrored:
+            readings, remembered = inputs(readings), {name: remembered[name] @ each for name, each in of_memory.items()}
+        observation, memory = observer.observe(readings, memory | remembered | {"phase": phase})
     return observation[:, -observer.frame_size :]
 
 
@@ -81,12 +109,15 @@ def _of_input(name: str, reading: Input, mirror: Mirror) -> Tensor:
     return torch.eye(size)[:, reading.mirror_order or range(size)] * torch.tensor(reading.mirror_signs)
 
 
-def _of_joints(names: list[str], mirror: Mirror) -> Tensor:
+def _swapped(name: str, mirror: Mirror) -> str:
     swaps = mirror.swap | {right: left for left, right in mirror.swap.items()}
+    return swaps.get(name) or next((name.replace(side, other) for side, other in swaps.items() if side in name), name)
+
+
+def _of_joints(names: list[str], mirror: Mirror) -> Tensor:
     matrix = torch.zeros(len(names), len(names))
     for index, name in enumerate(names):
-        swapped = (name.replace(side, other) for side, other in swaps.items() if side in name)
-        image = swaps.get(name) or next(swapped, name)
+        image = _swapped(name, mirror)
         if image not in names:
             raise SimrealError(f"task.mirror turns '{name}' into '{image}', which is not there. Check `swap`.")
         matrix[names.index(image), index] = -1 if any(fnmatchcase(name, each) for each in mirror.negate) else 1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -128,6 +129,7 @@ def shipped_functions(interface: Interface) -> dict[str, TermFunction]:
         functions[LAG] = lambda _, memory: memory[LAG]
     if "orientation" in interface.inputs:
         functions["gravity"] = lambda readings, _: gravity_direction(readings["orientation"])
+        functions |= {f"gravity.{axis}": partial(_gravity_along, index) for index, axis in enumerate("xyz")}
     for name, each in interface.inputs.items():
         if not (interface.camera and name == IMAGE):
             functions |= _functions_of_reading(name, each.elements)
@@ -149,6 +151,10 @@ def _functions_of_reading(reading: str, elements: list[str]) -> dict[str, TermFu
         if reading == "joint_pos":
             functions[f"angle.{element}"] = angle(index)
     return functions
+
+
+def _gravity_along(axis: int, readings: Tensors, _: Tensors) -> Tensor:
+    return gravity_direction(readings["orientation"])[:, axis : axis + 1]
 
 
 def _on_circle(angle: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from simreal.control.goals import GoalChooser
+from simreal.control.goals import GoalChooser, GoalReward
 from simreal.control.observer import Observer, Tensors
 from simreal.learning.experience.step_sequence import StepSequence
 
@@ -80,6 +80,11 @@ class Environment(ABC):
 
     def take_goals_from(self, chooser: GoalChooser) -> None:
         """Of an environment whose interface has goals: let a learner set them."""
+        raise NotImplementedError
+
+    @property
+    def goal_reward(self) -> GoalReward:
+        """Of the same: for a learner to relabel steps with."""
         raise NotImplementedError
 
     def reset_all(self) -> Tensors:

@@ -23,6 +23,7 @@ from simreal.learning.networks.network import Architecture, Widths
 from simreal.learning.networks.policy import Policy
 from simreal.learning.optimization.adam import Adam
 from simreal.learning.optimization.graphs import CudaRecorder, Graphs, Step
+from simreal.learning.optimization.traces import Traces
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 Layers = Annotated[list[Width], Field(max_length=16)]
@@ -95,6 +96,7 @@ class Learner(ABC):
         self.actor_rng = torch.Generator(self.rng.device)
         """For an actor's loss that runs beside the critic's. Seed it from `generator` before each update."""
         self.graphs: Graphs | None = None
+        self.traces: Traces | None = Traces()
         self.lr = torch.tensor(lr, device=self.device)
         self.modules = nn.ModuleDict()
         self.optimizers: dict[str, Adam] = {}
@@ -143,6 +145,12 @@ class Learner(ABC):
         """`step` keeps to the rules in `graphs.py`, and `key` holds the Python values that steer it."""
         return self.graphs.run(key, step, batch) if self.graphs else step(batch)
 
+    def run_traced(self, key: Hashable, step: Step, batch: Tensors) -> Tensors:
+        """For a step or a part of one, under the same rules. On a CPU, it is replayed without its Python."""
+        if not (self.traces and self.can_use_threads):
+            return step(batch)
+        return self.traces.run((key, torch.get_num_threads()), step, batch)
+
     @property
     def can_use_threads(self) -> bool:
         """Whether steps may run side by side. Ranks must exchange their gradients in one order."""
@@ -187,6 +195,7 @@ class Learner(ABC):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.traces = self.traces and Traces()  # they hold the optimizers' old tensors
         self.modules.load_state_dict(state["weights"])
         self.lr.copy_(state["lr"])
         for name, optimizer in self.optimizers.items():

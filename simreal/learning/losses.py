@@ -45,6 +45,17 @@ def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
     return reward.addcmul(discount, next_value)
 
 
+def histogram(logits: Tensor, target: Tensor, support: Tensor) -> Tensor:
+    """HL-Gauss (Imani and White, 2018): the cross-entropy of [..., rows, atoms] with a Gaussian about each target.
+
+    The Gaussian's deviation is three quarters of an atom's width. `target` is [rows, 1], and the result [..., rows, 1].
+    """
+    distance = (support - target.clamp(support[0], support[-1])) / (0.75 * (support[1] - support[0]))
+    # Without a floor, the far atoms' probabilities are subnormal numbers, on which a CPU is slow.
+    wanted = (-0.5 * distance.square()).clamp(min=-20).softmax(-1)
+    return -(wanted * logits.log_softmax(-1)).sum(-1, keepdim=True)
+
+
 def categorical_projection(probabilities: Tensor, returns: Tensor, support: Tensor) -> Tensor:
     """Split each return's probability between its two neighbouring atoms. All but `support` are [rows, atoms]."""
     position = ((returns - support[0]) / (support[1] - support[0])).clamp(0, len(support) - 1)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self, cast
@@ -20,12 +21,14 @@ from simreal.learning.experience.replay import Windows, n_step_windows
 from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.experience.transitions import Transitions
 from simreal.learning.learner import Layers, Learner, LearnerConfig, linear
-from simreal.learning.networks.layers import Activation
+from simreal.learning.networks.layers import Activation, mixed_precision, tensor_float_32
 from simreal.learning.networks.network import Widths
 from simreal.learning.networks.normalizer import Normalizer
 from simreal.learning.networks.policy import Policy
+from simreal.learning.networks.products import HAS_BFLOAT16
 
 _BATCHES_REPORTED = 16
+_LEAST_MIXED_WORK = 256 * 128**2  # rows × width²: below this, casting costs more than bfloat16 saves
 
 
 class ReplayConfig(LearnerConfig):
@@ -46,6 +49,8 @@ class ReplayConfig(LearnerConfig):
     hidden: Layers = Field(default=[256, 256])
     activation: Activation = "relu"
     normalize_observations: bool = True
+    mixed_precision: bool = True
+    """Update large hidden layers in bfloat16, on a CPU that has it; and in TF32 on CUDA."""
 
     @model_validator(mode="after")
     def _check_replay(self) -> Self:
@@ -61,6 +66,23 @@ class ReplayConfig(LearnerConfig):
     def phase(self, updates: int) -> Hashable:
         """The Python values that steer a gradient step, after so many."""
         return None
+
+
+class CategoricalConfig(Settings):
+    atoms: int = Field(default=1, ge=1, le=1001)
+    """With more than one, the critic is categorical."""
+    value_range: tuple[float, float] = (-100.0, 100.0)
+    """The range of the atoms. It must hold the scaled, discounted returns."""
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if not self.value_range[0] < self.value_range[1]:
+            raise SimrealError("value_range must be [low, high], with low below high.")
+        return self
+
+    @property
+    def support(self) -> Tensor | None:
+        return torch.linspace(*self.value_range, self.atoms) if self.atoms > 1 else None
 
 
 class DataConfig(Settings):
@@ -108,13 +130,17 @@ class Replaying(Learner):
     needs_data = False
     needs_rewards = True
 
-    def __init__(self, config: ReplayConfig, view: Tensors, seed: int, state: Widths, action: int) -> None:
+    def __init__(
+        self, config: ReplayConfig, view: Tensors, seed: int, state: Widths, action: int, copies: int = 0
+    ) -> None:
+        """`transitions` adds so many `copies` to the worlds."""
         super().__init__(view, seed, config.lr)
         self.config = config
         self.state = state
         self.state_size = sum(state.values())
         self.action_size = action
-        ahead = config.longest_window * self.worlds
+        self.stored_worlds = self.worlds + copies
+        ahead = config.longest_window * self.stored_worlds
         self.replay = Transitions(config.replay_size, self.state_size, action, ahead, self.device)
         self.reserved_bytes = self.replay.nbytes
         self.sampler = UniformSampler(self)
@@ -126,6 +152,7 @@ class Replaying(Learner):
         self.own_rows = config.batch_size
         self.steps_seen = self.updates = 0
         self.parallel_jobs = 1
+        self.mixed_networks: list[torch.nn.Module] = []
         self.run_jobs: RunJobs = run_in_turn
         self.checkpointed += ["steps_seen", "updates", "progress", "starts_at_random", "replay", "tail", "weighing"]
 
@@ -198,7 +225,7 @@ class Replaying(Learner):
     def forget_episodes(self) -> None:
         if self.tail:
             self.tail["cut"][-1:] = True
-            self.replay.break_off(self.worlds)
+            self.replay.break_off(self.stored_worlds)
 
     def batches(self, count: int) -> Iterator[Tensors]:
         for batch in self.sampler.batches(count) if self.own_rows else ({} for _ in range(count)):
@@ -219,12 +246,28 @@ class Replaying(Learner):
         # A small layer's product takes less time than sharing it between threads does.
         is_small = config.batch_size * max(config.hidden, default=0) ** 2 <= 2**20
         threads = 1 if is_small and self.parallel_jobs == 1 else None
-        with torch_threads(threads), job_pool(self.parallel_jobs if self.can_use_threads else 1) as self.run_jobs:
-            for batch in self.batches(max(1, round(self.latest["reward"].numel() / config.steps_per_update))):
+        jobs = self.parallel_jobs if self.can_use_threads else 1
+        with torch_threads(threads), self.precision(), job_pool(jobs) as self.run_jobs:
+            for batch in self.batches(self.updates_due()):
                 for name, rows in self.run_step(config.phase(self.updates), self.gradient_step, batch).items():
                     reports[name].append(rows)
                 self.updates += 1
         return self.report({name: torch.cat(list(parts)) for name, parts in reports.items()})
+
+    @property
+    def fresh_steps(self) -> int:
+        return len(self.latest["reward"]) * self.worlds
+
+    def updates_due(self) -> int:
+        return max(1, round(self.fresh_steps / self.config.steps_per_update))
+
+    def precision(self) -> AbstractContextManager[None]:
+        config = self.config
+        if config.mixed_precision and self.device.type == "cuda":
+            return tensor_float_32()
+        pays = HAS_BFLOAT16 and config.batch_size * max(config.hidden, default=0) ** 2 >= _LEAST_MIXED_WORK
+        is_mixed = config.mixed_precision and pays and self.device.type == "cpu"
+        return mixed_precision(self.mixed_networks if is_mixed else [], fused=True)
 
     @abstractmethod
     def gradient_step(self, batch: Tensors) -> Tensors:

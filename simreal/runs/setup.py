@@ -15,6 +15,7 @@ from simreal._util.settings import Choice, Seed, Settings, kept_names, merge, pa
 from simreal.control.actor import simulation_only
 from simreal.datasets.episodes import joined, require_size
 from simreal.datasets.sources import read_data
+from simreal.learning.algorithms.skills import Skills
 from simreal.learning.environment import Environment
 from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.learner import Learner, LearnerConfig
@@ -127,7 +128,11 @@ class Setup(TaskSetup):
 
     def learner(self, environment: Environment, device: torch.device | str = "cpu") -> Learner:
         view = {name: rows.to(device) for name, rows in environment.blank_view().items()}
-        return learner_class(self.algo.name)(self.algo, view, environment.observer, ranks.own_seed(self.training.seed))
+        seed = ranks.own_seed(self.training.seed)
+        learner = learner_class(self.algo.name)(self.algo, view, environment.observer, seed)
+        if isinstance(learner, Skills):
+            learner.goal_reward = environment.goal_reward
+        return learner
 
     def load_data(self, environment: Environment) -> StepSequence:
         """All that `algo.data` names, end to end."""

@@ -12,6 +12,7 @@ from simreal._util.settings import Settings
 
 MAX_GROUPS = 8
 GOAL_INPUTS = ("goal", "goal_mask", "goal_steps")
+GRAVITY = "gravity"
 GroupName = Annotated[str, StringConstraints(pattern=r"^\w+$")]
 
 
@@ -37,11 +38,15 @@ class GoalSpaces(Settings):
     """A goal is reached within this Euclidean distance."""
     steps: int = Field(default=72, ge=1, le=10_000)
     """The time allowed for a goal."""
+    hold: int = Field(default=0, ge=0)
+    """If above 0, a goal lasts for all its steps, and is judged by the features' mean over the last so many."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if repeated := [name for name in self.names if self.names.count(name) > 1]:
             raise SimrealError(f"the feature '{repeated[0]}' is listed twice. Keep it in one group.")
+        if self.hold > self.steps:
+            raise SimrealError("goals.hold is more than goals.steps. Lower it.")
         return self
 
     @property
@@ -103,10 +108,11 @@ def labels_of(name: str, elements: Iterable[str | int]) -> list[str]:
 
 
 def locate(features: Iterable[str], inputs: Mapping[str, list[str]]) -> list[tuple[str, int]]:
-    """The reading that holds each feature, and its place there."""
+    """The reading that holds each feature, and its place there. `gravity` counts as one, beside `orientation`."""
+    derived = {GRAVITY: list("xyz")} if "orientation" in inputs else {}
     places = {
         label: (name, index)
-        for name, elements in inputs.items()
+        for name, elements in (derived | dict(inputs)).items()
         for index, label in enumerate(labels_of(name, elements))
         if name not in GOAL_INPUTS
     }

@@ -132,7 +132,7 @@ class TermSpec(Settings):
 @dataclass(frozen=True)
 class Mirror:
     swap: dict[str, str] = field(default_factory=dict)
-    """Parts of joint names that trade places in a mirror, such as {"FR": "FL"}."""
+    """Parts of the names of joints and inputs that trade places in a mirror, such as {"FR": "FL"}."""
     negate: list[str] = field(default_factory=list)
     """Patterns of the joints whose direction a mirror reverses."""
     signs: dict[str, list[Literal[1, -1]]] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from simreal._util import ranks
 from simreal._util.errors import SimrealError, listed, require_known
-from simreal.control.goals import GoalChooser
+from simreal.control.goals import GoalChooser, GoalReward
 from simreal.control.observer import Observer, Tensors
 from simreal.learning.environment import Environment, Outcome
 from simreal.learning.experience.step_sequence import StepSequence
@@ -193,6 +193,11 @@ class TaskEnvironment(Environment):
     def take_goals_from(self, chooser: GoalChooser) -> None:
         assert self.goal_task
         self.goal_task.chooser = chooser
+
+    @property
+    def goal_reward(self) -> GoalReward:
+        assert self.goal_task
+        return self.goal_task.rule
 
     def blank_view(self) -> Tensors:
         observation = torch.zeros(self.num_worlds, self.observer.size)

@@ -5,16 +5,17 @@ from typing import Self
 
 import mujoco
 import torch
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor
 
-from simreal._util.errors import SimrealError
-from simreal.control.goals import Features, GoalChooser
+from simreal._util.errors import SimrealError, require_known
+from simreal.control.goals import Features, GoalChooser, GoalReward
 from simreal.control.observer import Observer, Tensors
 from simreal.sim.model import one_axis_joints
 from simreal.sim.sensors import Sensors
 from simreal.sim.worlds import Worlds
 from simreal.spec.goal_spaces import GoalSpaces
+from simreal.spec.interface import Input
 from simreal.tasks.base import Task, TaskConfig
 
 
@@ -22,11 +23,14 @@ class GoalsConfig(TaskConfig):
     goals: GoalSpaces
     standing: dict[str, tuple[float, float]] = Field(default={})
     """Features, each with the range outside which the robot has fallen."""
+    progress_weights: dict[str, PositiveFloat] | None = None
+    """If given, progress goes by the sum of the groups' distances, each times its weight here, or else 1."""
     start_noise: NonNegativeFloat = 0.1
     """Of each hinge and slide: uniform in position, and normal in speed."""
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_goals(self) -> Self:
+        require_known("group in task.progress_weights", self.progress_weights or (), self.goals.groups)
         if self.history > 1:
             raise SimrealError("goals are set on one frame. Set task.history=1.")
         if self.goals.steps > self.episode_steps(training=False):
@@ -38,7 +42,10 @@ class GoalsConfig(TaskConfig):
 
 
 class Goals(Task):
-    """A goal ends when it is reached, when its time is up, or with a fall. The next is issued on the spot."""
+    """A goal ends when its time is up, with a fall, or, unless it must be held, when it is reached.
+
+    The next is issued on the spot.
+    """
 
     Config = GoalsConfig
     config: GoalsConfig
@@ -52,20 +59,26 @@ class Goals(Task):
         joints = list(one_axis_joints(model).values())
         self.positions = torch.tensor(model.jnt_qposadr[joints])
         self.speeds = torch.tensor(model.jnt_dofadr[joints])
+        self.rule = GoalReward(goals, config.progress_weights, config.reward)
         self.chooser: GoalChooser = self._choose_uniformly
         self.has_one_goal = False
+        self.miss = torch.zeros(worlds.count)
+        """The Euclidean distance by which the last step was judged."""
 
         self.goal = self.per_world(len(self.centre))
         self.mask = self.per_world(len(self.centre))
         self.steps_left = self.per_world(1)
         self.distance = self.per_world()
-        self.fallen = self.per_world(dtype=torch.bool)
+        if "fallen" not in vars(self):  # a gait has its own
+            self.fallen = self.per_world(dtype=torch.bool)
         self.reached = self.per_world(dtype=torch.bool)
         self.ended = self.per_world(dtype=torch.bool)
         self.goals_reached = self.per_world()
+        if goals.hold:
+            self.held_error = self.per_world(len(self.centre))
 
     @classmethod
-    def supplies(cls, model: mujoco.MjModel, config: GoalsConfig) -> dict[str, list[str]]:
+    def supplies(cls, model: mujoco.MjModel, config: GoalsConfig) -> Mapping[str, Input | list[str]]:
         return config.goals.inputs
 
     def measure_with(self, sensors: Sensors, observer: Observer) -> None:
@@ -93,32 +106,47 @@ class Goals(Task):
         self._issue(ids, self.sensors.read(self.supply(), ids, exact=True), self.observer.fresh_memory(len(ids)))
 
     def step(self, action: Tensor, memory: Tensors) -> Tensors:
-        readings, before = self.sensors.read(self.supply(), exact=True), self.distance
-        features, posture = self.features(readings).split([len(self.centre), len(self.lowest)], 1)
-        self.distance = ((self.goal - features) / self.half_range * self.mask).norm(dim=1)
-        self.fallen = ((posture < self.lowest) | (posture > self.highest)).any(1)
+        progress = self._follow_goal(action, memory, torch.zeros_like(self.fallen))
         upright = ~self.fallen
-        self.steps_left = self.steps_left - 1
-        self.reached = (self.distance < self.config.goals.tolerance) & upright & ~self.worlds.diverged
-        self.ended = self.reached | self.fallen | (self.steps_left[:, 0] <= 0)
-        self.goals_reached = self.goals_reached + self.reached
         terms = {
-            "progress": (before - self.distance) * upright,
+            "progress": progress * upright,
             "reached": self.reached.float(),
             "effort": action.square().sum(1) * upright,
             "fall": self.fallen.float(),
         }
-        if not self.has_one_goal and len(ids := (self.ended & upright).nonzero()[:, 0]):
+        if "action_change" in self.config.reward:
+            terms["action_change"] = (action - memory["last_action"]).square().sum(1) * upright
+        return terms
+
+    def _follow_goal(self, action: Tensor, memory: Tensors, fallen: Tensor) -> Tensor:
+        """Judge the step, replace the goals that it ended, and return its progress. `fallen` is by any other rule."""
+        goals, readings = self.config.goals, self.sensors.read(self.supply(), exact=True)
+        features, posture = self.features(readings).split([len(self.centre), len(self.lowest)], 1)
+        error = (self.goal - features) / self.half_range * self.mask
+        before, self.distance = self.distance, self.rule.distance(error)
+        progress = before - self.distance
+        self.fallen = fallen | ((posture < self.lowest) | (posture > self.highest)).any(1)
+        self.steps_left = self.steps_left - 1
+        is_due = self.steps_left[:, 0] <= 0
+        if goals.hold:
+            self.held_error = (self.held_error + error / goals.hold) * (self.steps_left < goals.hold)
+            error = self.held_error.where(is_due[:, None], error)
+        self.miss = error.norm(dim=1)
+        is_near = (self.miss < goals.tolerance) & (is_due | (not goals.hold))
+        self.reached = is_near & ~self.fallen & ~self.worlds.diverged
+        self.ended = self.reached | self.fallen | is_due
+        self.goals_reached = self.goals_reached + self.reached
+        if not self.has_one_goal and len(ids := (self.ended & ~self.fallen).nonzero()[:, 0]):
             memory = self.observer.act(action, memory)[1]
             self._issue(ids, *({name: rows[ids] for name, rows in each.items()} for each in (readings, memory)))
-        return terms
+        return progress
 
     def _issue(self, ids: Tensor, readings: Tensors, memory: Tensors) -> None:
         features = self.features(readings)[:, : len(self.centre)]
         space, point = self.chooser(ids, self.observer.observe(readings, memory)[0][:, : len(self.observer.labels)])
         goal, mask = self.centre + self.half_range * point + self.relative * features, self.masks[space]
         self.goal[ids], self.mask[ids], self.steps_left[ids] = goal, mask, self.config.goals.steps
-        self.distance[ids] = ((goal - features) / self.half_range * mask).norm(dim=1)
+        self.distance[ids] = self.rule.distance((goal - features) / self.half_range * mask)
 
     def _choose_uniformly(self, ids: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
         space = torch.from_numpy(self.rng.integers(len(self.masks), size=len(ids)))
@@ -132,7 +160,7 @@ class Goals(Task):
 
     def judge(self) -> Tensors:
         if self.has_one_goal:
-            return {"success": self.reached, "distance": self.distance, "fall_rate": self.fallen}
+            return {"success": self.reached, "distance": self.miss, "fall_rate": self.fallen}
         return {"goals_reached": self.goals_reached, "fall_rate": self.fallen}
 
     def supply(self) -> Tensors:

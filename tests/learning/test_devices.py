@@ -147,9 +147,9 @@ def test_a_device_that_is_not_there_is_refused_by_name(device, monkeypatch, tmp_
     assert not list(tmp_path.iterdir())
 
 
-def test_the_preset_for_a_gpu_has_the_papers_size_and_any_key_can_be_changed():
+def test_the_preset_for_a_gpu_has_larger_networks_and_any_key_can_be_changed():
     setup = resolve("walker_goals", "skills_gpu")
-    assert (setup.training.device, setup.training.steps, setup.algo.hidden) == ("cuda", 50_000_000, [1024] * 4)
+    assert (setup.training.device, setup.training.steps, setup.algo.critic_hidden) == ("cuda", 15_000_000, [512] * 3)
     small = CASES["skills"][1] | {"name": "skills_gpu", "critic_hidden": [8], "replay_size": 1000}
     run = simreal.train("walker_goals", algo=small, device="cpu", worlds=8, steps=128, quiet=True)
     assert (run / "skills.pt").is_file()

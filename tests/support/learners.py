@@ -13,6 +13,7 @@ _FALLING = {"minibatches": 2, "lr_schedule": "linear", **_SMALL}
 _REPLAYING = {"warmup_steps": 0, "steps_per_update": 32, "batch_size": 16, "final_share": 0.1, **_SMALL}
 _REACHABILITY = {"hidden": [8], "steps_per_update": 64}
 _CURRICULUM = {"score_steps": 1, "by_progress": True, "grow_at": 0.5}
+_SKILLS = {"critic_hidden": [8], "curriculum": _CURRICULUM, "reachability": _REACHABILITY, **_REPLAYING}
 _SETTINGS = {
     "ppo": {"epochs": 1, "clip": 0.01, "clip_schedule": "linear", "epopt": 0.5, "epopt_warmup": 0.7, **_FALLING},
     "ppo joint": {"form": "joint", "epochs": 1, **_FALLING},
@@ -26,8 +27,9 @@ _SETTINGS = {
     "dqn": {"priority": 0.6, **_REPLAYING},
     "cql": {"cloning_updates": 9, "gap_target": 1.0, "actor_every": 1, **_REPLAYING},
     "r2d1": _REPLAYING,
-    "skills": {"temperature_per_space": True, "curriculum": _CURRICULUM, "reachability": _REACHABILITY, **_REPLAYING},
-    "hierarchy": _REPLAYING,
+    "skills": {"temperature_per_space": True, **_SKILLS},
+    "skills gait": _SKILLS,
+    "hierarchy": {"critic_hidden": [8], "n_step": 2, **_REPLAYING},
     "option_critic": {"epochs": 1, **_FALLING},
     "curious": {"epochs": 1, "recurrent": "gru", "exploring_share": 1, **_FALLING},
     "sac blocks": {"action_blocks": 2, **_REPLAYING},
@@ -37,6 +39,7 @@ _SETTINGS = {
 }
 _TASKS = {
     "skills": "walker_goals",
+    "skills gait": "go2_goals",
     "hierarchy": "walker_hurdles",
     "sac blocks": "half_cheetah",
     "ppo camera": "camera_reach",

@@ -31,6 +31,9 @@ class Attempts(NamedTuple):
     predicted: np.ndarray
     """Its reachability when it was issued."""
     reached: np.ndarray
+    fell: np.ndarray
+    offset: np.ndarray
+    """[goals, features]: how far off it was when it was issued, in half ranges."""
 
 
 @torch.no_grad()
@@ -39,23 +42,26 @@ def attempt_goals(environment: Environment, skills: SkillPolicy) -> Attempts:
     observation = environment.reset_all()["observation"]
     worlds = environment.num_worlds
     counts, is_new, running = (torch.ones(worlds, dtype=torch.bool) for _ in range(3))
-    issued, rows = torch.zeros(worlds, 2), []
+    issued, rows = torch.zeros(worlds, 2 + len(skills.goals.features)), []
     limit = environment.episode_steps or 0
     with torch_threads(1):
         for step in range(limit):
             now = torch.stack([skills.setter.space_of(observation), skills.log_odds(observation)[:, 0].sigmoid()], 1)
-            issued = now.where(is_new[:, None], issued)
+            issued = torch.cat([now, observation[:, skills.setter.remaining]], 1).where(is_new[:, None], issued)
             counts = running & counts & ~(is_new & (step + skills.goals.steps > limit))
             if not counts.any():
                 break
             outcome = environment.step(skills.action(observation))
             observation = outcome.view["observation"]
             is_new = outcome.events["goal_ended"]
-            results: Tensor = torch.cat([issued, outcome.events["goal_reached"][:, None]], 1)
+            results: Tensor = torch.cat(
+                [torch.stack([outcome.events["goal_reached"], outcome.terminated], 1), issued], 1
+            )
             rows.append(results[counts & (is_new | outcome.terminated)])
             running &= ~outcome.terminated
-    space, predicted, reached = torch.cat(rows).double().numpy().T
-    return Attempts(space.astype(int), predicted, reached)
+    table = torch.cat(rows).double().numpy()
+    reached, fell, space, predicted = table[:, :4].T
+    return Attempts(space.astype(int), predicted, reached, fell, table[:, 4:])
 
 
 def calibration_curve(attempts: Attempts) -> np.ndarray:
@@ -69,7 +75,7 @@ def summarize_attempts(attempts: Attempts, skills: SkillPolicy) -> dict[str, Any
     """The base rate that the Brier score is held against is each space's share of reached goals, in hindsight."""
     spaces = {}
     for index in np.unique(attempts.space):
-        _, predicted, reached = (each[attempts.space == index] for each in attempts)
+        _, predicted, reached, *_ = (each[attempts.space == index] for each in attempts)
         spaces[skills.goals.spaces[index]] = {
             "goals": len(reached),
             "reached": float(reached.mean()),
@@ -82,6 +88,7 @@ def summarize_attempts(attempts: Attempts, skills: SkillPolicy) -> dict[str, Any
     return {
         "success_rate": float(attempts.reached.mean()),
         "reached_in_single_groups": float(np.mean(singles)) if singles else None,
+        "falls_per_goal": float(attempts.fell.mean()),
         "calibration_error": float(np.average(np.abs(predicted - reached), weights=goals)),
         "brier": float(np.square(attempts.predicted - attempts.reached).mean()),
         "base_rate_brier": sum(each["base_rate_brier"] * each["goals"] for each in spaces.values()) / int(goals.sum()),

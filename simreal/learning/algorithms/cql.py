@@ -20,7 +20,7 @@ from simreal.learning.networks.exploration import SquashedExploration
 from simreal.learning.networks.policy import Policy
 from simreal.learning.networks.temperature import Temperature
 from simreal.learning.networks.twin_critic import polyak_update
-from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, q_estimate, td_error
+from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, q_estimate, td_losses
 from simreal.learning.replaying import DataConfig, Replaying
 
 _LARGEST_LOG_MULTIPLIER = math.log(1e6)
@@ -101,8 +101,8 @@ class CQL(Replaying):
 
     def critic_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         config = self.config
-        error, reported = td_error(self.critic, batch, self.next_value(batch["next_state"], generator))
-        loss = error.square().mean()
+        row_losses, reported = td_losses(self.critic, batch, self.next_value(batch["next_state"], generator))
+        loss = row_losses.mean()
         gap = self.gap(batch, reported["q"].T, generator)
         penalty = config.conservatism * gap.mean()
         multiplier = self.multiplier()

@@ -4,10 +4,9 @@ y = r + γ Q'(s', argmax over a of Q(s', a))
 """
 
 from copy import deepcopy
-from typing import Self
 
 import torch
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from simreal._util.errors import SimrealError
@@ -20,7 +19,7 @@ from simreal.learning.networks.network import Architecture
 from simreal.learning.networks.q_network import QNetwork
 from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.replay_weights import WeightsConfig, build_sampler
-from simreal.learning.replaying import DataConfig, ReplayConfig, Replaying
+from simreal.learning.replaying import CategoricalConfig, DataConfig, ReplayConfig, Replaying
 
 MAX_VALUES = 100_000
 
@@ -60,17 +59,8 @@ class DiscreteConfig(ReplayConfig):
         return online, learner.add_module("q_target", target)
 
 
-class DQNConfig(DataConfig, WeightsConfig, DiscreteConfig):
-    atoms: int = Field(default=1, ge=1, le=1001)
-    """More than one learns a distribution of returns."""
-    value_range: tuple[float, float] = (-100.0, 100.0)
-    """The range of the atoms. It must hold the scaled, discounted returns."""
-
-    @model_validator(mode="after")
-    def _check_range(self) -> Self:
-        if not self.value_range[0] < self.value_range[1]:
-            raise SimrealError("value_range must be [low, high], with low below high.")
-        return self
+class DQNConfig(CategoricalConfig, DataConfig, WeightsConfig, DiscreteConfig):
+    pass
 
 
 class DQN(Replaying):
@@ -81,9 +71,8 @@ class DQN(Replaying):
     def __init__(self, config: DQNConfig, view: Tensors, observer: Observer, seed: int) -> None:
         state = widths(view, config.actor_sees, "actor_sees")
         super().__init__(config, view, seed, state, observer.interface.outputs.action_size)
-        support = torch.linspace(*config.value_range, config.atoms) if config.atoms > 1 else None
         architecture = Architecture(config.hidden, config.activation)
-        self.policy, self.target = config.add_q_networks(self, view, observer, architecture, support)
+        self.policy, self.target = config.add_q_networks(self, view, observer, architecture, config.support)
         self.normalizers.append(self.policy.network.normalizer)
         self.sampler = build_sampler(self, config, critics=1, encode_action=self.one_hot)
 

@@ -23,7 +23,7 @@ from simreal.learning.networks.network import Architecture
 from simreal.learning.networks.skill import HierarchyPolicy, SkillPolicy
 from simreal.learning.networks.temperature import Temperature
 from simreal.learning.networks.twin_critic import polyak_update
-from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_error
+from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_losses
 from simreal.learning.parts.skill_file import load_skills
 from simreal.learning.replaying import Replaying
 
@@ -110,6 +110,7 @@ class Hierarchy(Replaying):
         actors = nn.ModuleList([policy.space_logits, policy.goal_output])
         factor = config.temperature_lr / config.lr
         self.add_optimizer("actor", {actors: 1.0, self.space_temperature: factor, self.goal_temperature: factor})
+        self.mixed_networks.append(actors)
         self.normalizers.append(policy.normalizer)
 
     def act(self, view: Tensors) -> Tensors:
@@ -171,8 +172,8 @@ class Hierarchy(Replaying):
     def critic_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         with torch.no_grad():
             next_value, _ = self.soft_value(batch["next_state"], 1, generator, target=True)
-        error, reported = td_error(self.critic, batch, next_value)
-        return error.square().mean(), reported
+        row_losses, reported = td_losses(self.critic, batch, next_value)
+        return row_losses.mean(), reported
 
     def actor_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         config = self.config

@@ -21,7 +21,7 @@ from simreal.learning.learner import QEstimate, continuous_action_size
 from simreal.learning.networks.dynamics import DynamicsKind, build_dynamics
 from simreal.learning.networks.policy import Policy
 from simreal.learning.networks.twin_critic import polyak_update
-from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, q_estimate, td_error
+from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, q_estimate, td_losses
 from simreal.learning.replaying import DataConfig, Replaying
 
 
@@ -50,6 +50,8 @@ class ModelDDPG(Replaying):
         self.dynamics = self.add_module("dynamics", dynamics)
         self.add_optimizer("dynamics", {dynamics: dynamics.lr / config.lr})
         self.parallel_jobs = 1
+        if config.dynamics == "gp":
+            self.traces = None  # it keeps a factorization between calls
 
     def observe(self, steps: StepSequence) -> None:
         super().observe(steps)
@@ -76,8 +78,8 @@ class ModelDDPG(Replaying):
         with torch.no_grad():
             next_action = self.actor.target_action(batch["next_state"], generator)
             next_value = self.critic.minimum(batch["next_state"], next_action, target=True)
-        error, reported = td_error(self.critic, batch, next_value)
-        return error.square().mean(), reported
+        row_losses, reported = td_losses(self.critic, batch, next_value)
+        return row_losses.mean(), reported
 
     def actor_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         def value(state: Tensor, action: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from simreal.learning.networks.exploration import AutoregressiveExploration, Squ
 from simreal.learning.networks.policy import Policy
 from simreal.learning.networks.temperature import Temperature
 from simreal.learning.networks.twin_critic import polyak_update
-from simreal.learning.parts.q_critic import QCriticConfig, Value, add_critic, minimize_both, q_estimate, td_error
+from simreal.learning.parts.q_critic import QCriticConfig, Value, add_critic, minimize_both, q_estimate, td_losses
 from simreal.learning.parts.replay_weights import WeightsConfig, build_sampler
 from simreal.learning.replaying import DataConfig, Replaying
 
@@ -61,6 +61,7 @@ class SoftActor:
         self.temperature_index: Callable[[Tensor], Tensor | None] = lambda state: None
         """Which temperature applies in each state, if there are several."""
         learner.add_optimizer("actor", {policy: 1.0, self.temperature: config.temperature_lr / learner.config.lr})
+        learner.mixed_networks.append(policy)
         learner.normalizers.append(policy.network.normalizer)
 
     def sample(self, state: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -101,8 +102,10 @@ class SAC(Replaying):
         with torch.no_grad():
             action, bonus = self.actor.sample(next_state, generator)
             next_value = self.critic.minimum(next_state, action, target=True) + bonus
-        error, reported = td_error(self.critic, batch, next_value)
-        loss = self.sampler.mean(error.square(), error, batch, lambda: self.actor.sample(next_state, generator)[0])
+        row_losses, reported = td_losses(self.critic, batch, next_value)
+        loss = self.sampler.mean(
+            row_losses, reported["error"].T[..., None], batch, lambda: self.actor.sample(next_state, generator)[0]
+        )
         return loss, reported
 
     def actor_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:

@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from simreal._util import ranks
 from simreal._util.errors import SimrealError
-from simreal._util.settings import Fraction
+from simreal._util.settings import Fraction, KeptAs
+from simreal.control.goals import GoalReward
 from simreal.control.observer import Observer, Tensors
 from simreal.learning.algorithms.sac import SoftActor, SoftActorConfig
 from simreal.learning.experience.step_sequence import StepSequence
@@ -20,16 +22,21 @@ from simreal.learning.networks.network import Architecture
 from simreal.learning.networks.skill import SkillPolicy
 from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.curriculum import Curriculum, CurriculumConfig
-from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_error
+from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_losses
 from simreal.learning.parts.reachability import Reachability, ReachabilityConfig
-from simreal.learning.parts.skill_file import SKILLS_FILE, describe_robot, save_skills
+from simreal.learning.parts.relabelling import Mirroring, in_hindsight
+from simreal.learning.parts.skill_file import SKILLS_FILE, describe_robot, load_skills, save_skills
+from simreal.learning.parts.supervised import imitation_loss
 from simreal.learning.replaying import Replaying
 
+_OF_SUGGESTIONS = ("observation", "suggested_action", "suggestion_weight")
 _SCORED_STARTS = 512
 _GOALS_REMEMBERED = 100  # by the running share of reached goals, in each space
 
 
 class SkillsConfig(SoftActorConfig, QCriticConfig):
+    skills: Annotated[Path | None, KeptAs("first_skills.pt")] = None
+    """Skills to start from, with their networks' sizes: a run of `algo=skills`, or its skills.pt."""
     horizon: PositiveInt = 24
     steps_per_update: PositiveFloat = 32
     gamma: Fraction = 0.97
@@ -43,6 +50,12 @@ class SkillsConfig(SoftActorConfig, QCriticConfig):
     temperature_per_space: bool = False
     rest_share: float = Field(default=0.125, ge=0, lt=1)
     """The share of each batch that is relabelled with no goal. At 0, Q bootstraps from the next goal instead."""
+    hindsight_share: Fraction = 0.0
+    """The steps of this share of the worlds are stored a second time, with goals that they went on to reach."""
+    mirror: bool = False
+    """Replay half of each batch as its mirror image."""
+    imitation: NonNegativeFloat = 0.0
+    """The weight of the distance from the actions that the task suggests, at the start of training."""
     reachability: ReachabilityConfig = ReachabilityConfig()
     curriculum: CurriculumConfig = CurriculumConfig()
 
@@ -62,12 +75,23 @@ class Skills(Replaying):
         if (goals := observer.interface.goals) is None:
             raise SimrealError("algo=skills needs a task with goal spaces, such as task=walker_goals.")
         size = continuous_action_size(config, observer)
-        super().__init__(config, view, seed, config.state_widths(view, ["observation"]), size)
+        if config.hindsight_share and goals.hold:
+            raise SimrealError("A goal that must be held cannot be relabelled. Set algo.hindsight_share=0.")
+        self.relabelled = round(config.hindsight_share * len(view["observation"]))
+        super().__init__(config, view, seed, config.state_widths(view, ["observation"]), size, self.relabelled)
+        self.goal_reward: GoalReward | None = None
         self.critic = add_critic(self, config)
         self.spaces = goals.spaces
         self.robot = describe_robot(observer)
-        self.layers = [Architecture(each, config.activation) for each in (config.hidden, config.reachability.hidden)]
-        policy = SkillPolicy(goals, observer.labels, size, self.layers, self.generator)
+        layers = [Architecture(each, config.activation) for each in (config.hidden, config.reachability.hidden)]
+        policy = SkillPolicy(goals, observer.labels, size, layers, self.generator)
+        if config.skills:
+            policy = load_skills(config.skills, observer).requires_grad_()
+            if (policy.goals, policy.labels) != (goals, observer.labels):
+                raise SimrealError(
+                    f"The skills {config.skills} have other goals or another observation than this task."
+                )
+            self.starts_at_random = False
         self.policy = self.add_module("skills", policy)
         self.actor = SoftActor(self, config, policy.actor, len(self.spaces) + 1 if config.temperature_per_space else 1)
         if config.temperature_per_space:
@@ -77,8 +101,10 @@ class Skills(Replaying):
             body if name == "observation" else torch.full((n,), name != "privileged") for name, n in self.state.items()
         ]
         self.without_goal = torch.cat(kept).float().to(self.device)
+        self.suggestions: Tensors = {}
+        """Of the latest rollout."""
+        self.mirror = Mirroring(observer, self.state, self.device) if config.mirror else None
 
-        self.probes = math.ceil(config.reachability.probe_share * self.worlds)
         self.reachability = Reachability(config.reachability, policy.critic, self.device)
         self.add_module("reachability_target", self.reachability.target)
         self.add_optimizer("reachability", {policy.critic: config.reachability.lr / config.lr})
@@ -89,7 +115,20 @@ class Skills(Replaying):
         self.tally = torch.zeros(3, len(self.spaces), device=self.device)
         self.checkpointed += ["probed", "tally"]
 
+    @property
+    def is_calibrating(self) -> bool:
+        """A critic of skills that keep improving predicts too little."""
+        return self.progress > 1 - self.config.reachability.calibration_share
+
+    @property
+    def probes(self) -> int:
+        return self.worlds if self.is_calibrating else math.ceil(self.config.reachability.probe_share * self.worlds)
+
+    def updates_due(self) -> int:
+        return 1 if self.is_calibrating else super().updates_due()
+
     def act(self, view: Tensors) -> Tensors:
+        self.curriculum.probes = self.probes
         if self.acts_at_random:
             return super().act(view)
         output = self.policy.actor.output(view["observation"])
@@ -97,6 +136,10 @@ class Skills(Replaying):
         return {"action": torch.cat([self.actor.exploration.mode(output[: self.probes]), exploring])}
 
     def transitions(self, steps: StepSequence) -> Tensors:
+        if self.relabelled:
+            assert self.goal_reward
+            copies = in_hindsight(steps[:, -self.relabelled :], self.policy.setter, self.goal_reward, self.rng)
+            steps = StepSequence.unchecked({name: torch.cat([steps[name], copies[name]], 1) for name in copies})
         fields = super().transitions(steps) | {"cut": steps.truncated | steps.goal_ended}
         if self.config.rest_share:
             resting = fields["next_state"] * self.without_goal
@@ -109,13 +152,21 @@ class Skills(Replaying):
             batch["state"][resting] *= self.without_goal
             batch["next_state"][resting] *= self.without_goal
             batch["reward"][resting] = batch["reward"][resting].clamp(max=0) * (batch["discount"][resting] == 0)
-            yield batch
+            if self.suggestions:
+                size = (math.ceil(self.config.batch_size / 2),)
+                drawn = torch.randint(
+                    len(self.suggestions["suggested_action"]), size, generator=self.rng, device=self.device
+                )
+                batch |= {name: rows[drawn] for name, rows in self.suggestions.items()}
+            yield self.mirror(batch) if self.mirror else batch
 
     @torch.no_grad()
     def observe(self, steps: StepSequence) -> None:
         if not self.warming_up:
             self.reachability.observe(steps[:, : self.probes])
         super().observe(steps)
+        is_taught = self.config.imitation and self.starts_at_random and "suggested_action" in steps.fields
+        self.suggestions = {name: steps[name].flatten(0, 1) for name in _OF_SUGGESTIONS if is_taught}
         space = self.policy.setter.space_of(steps.observation)
         probed = slice(self.probes)
         self.tally[0] += self._by_space(space, torch.ones_like(steps.reward))
@@ -136,11 +187,16 @@ class Skills(Replaying):
         with torch.no_grad():
             action, bonus = self.actor.sample(batch["next_state"], generator)
             next_value = self.critic.minimum(batch["next_state"], action, target=True) + bonus
-        error, reported = td_error(self.critic, batch, next_value)
-        return error.square().mean(), reported | {"state": batch["state"]}
+        row_losses, reported = td_losses(self.critic, batch, next_value)
+        return row_losses.mean(), reported | {"state": batch["state"]}
 
     def actor_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
-        return self.actor.loss(batch["state"], self.policy.actor.output(batch["state"]), self.critic.minimum, generator)
+        state = batch["state"]
+        loss, reported = self.actor.loss(state, self.policy.actor.output(state), self.critic.minimum, generator)
+        if "suggested_action" in batch:
+            action = self.policy.action(batch["observation"])
+            loss = loss + self.config.imitation * imitation_loss(action, StepSequence.unchecked(batch))
+        return loss, reported
 
     def gradient_step(self, batch: Tensors) -> Tensors:
         reported = minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss)
@@ -149,10 +205,13 @@ class Skills(Replaying):
 
     def update(self, progress: float) -> Tensors:
         metrics = super().update(progress)
-        if len(self.probed):
-            step = partial(self.reachability.gradient_step, optimizer=self.optimizers["reachability"])
-            for batch in self.reachability.batches(self.latest["reward"].numel(), self.rng):
-                metrics |= self.run_step("reachability", step, batch)
+        if not len(self.probed):
+            return metrics
+        step = partial(self.reachability.gradient_step, optimizer=self.optimizers["reachability"])
+        step = partial(self.run_traced, "reachability", step)
+        steps = round(self.fresh_steps / self.config.reachability.probe_share**self.is_calibrating)
+        for batch in self.reachability.batches(steps, self.rng):
+            metrics |= self.run_step("reachability", step, self.mirror(batch) if self.mirror else batch)
         return metrics
 
     def report(self, rows: Tensors) -> Tensors:
@@ -174,4 +233,4 @@ class Skills(Replaying):
         return metrics
 
     def publish(self, run: Path) -> None:
-        save_skills(run / SKILLS_FILE, self.policy, self.robot, self.layers)
+        save_skills(run / SKILLS_FILE, self.policy, self.robot)

@@ -17,7 +17,7 @@ from simreal.learning.learner import PolicyConfig, QEstimate, continuous_action_
 from simreal.learning.networks.exploration import AddedNoise, normal_like
 from simreal.learning.networks.policy import Policy
 from simreal.learning.networks.twin_critic import polyak_update
-from simreal.learning.parts.q_critic import QCriticConfig, Value, add_critic, minimize_both, q_estimate, td_error
+from simreal.learning.parts.q_critic import QCriticConfig, Value, add_critic, minimize_both, q_estimate, td_losses
 from simreal.learning.parts.replay_weights import WeightsConfig, build_sampler
 from simreal.learning.replaying import DataConfig, Replaying
 
@@ -47,6 +47,7 @@ class DeterministicActor:
         self.target = learner.add_module("target_policy", deepcopy(policy).requires_grad_(False))
         self.target.network.normalizer = policy.network.normalizer
         learner.add_optimizer("actor", {policy: 1.0})
+        learner.mixed_networks += [policy, self.target]
         learner.normalizers.append(policy.network.normalizer)
 
     def target_action(self, state: Tensor, generator: torch.Generator) -> Tensor:
@@ -79,8 +80,8 @@ class TD3(Replaying):
         next_action = partial(self.actor.target_action, batch["next_state"], generator)
         with torch.no_grad():
             next_value = self.critic.minimum(batch["next_state"], next_action(), target=True)
-        error, reported = td_error(self.critic, batch, next_value)
-        return self.sampler.mean(error.square(), error, batch, next_action), reported
+        row_losses, reported = td_losses(self.critic, batch, next_value)
+        return self.sampler.mean(row_losses, reported["error"].T[..., None], batch, next_action), reported
 
     def actor_loss(self, batch: Tensors, generator: torch.Generator) -> tuple[Tensor, Tensors]:
         return self.actor.loss(batch["state"], self.critic.first)

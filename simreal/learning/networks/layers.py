@@ -14,6 +14,7 @@ from typing import Literal, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
+from simreal.learning.networks.fused_mlp import fused_mlp
 from simreal.learning.networks.products import linear
 
 Activation = Literal["elu", "relu", "tanh"]
@@ -35,14 +36,22 @@ class Linear(nn.Linear):
         return _through([self], input)
 
 
-class MLP(nn.Sequential):
+class MixedPrecision(nn.Module):
     is_mixed = False
     """Its hidden layers compute in bfloat16. The weights and the last layer stay in float32."""
+    is_fused = False
+    """A ReLU network's last layer computes in bfloat16 too. That is too coarse for PPO's ratios."""
 
+
+class MLP(nn.Sequential, MixedPrecision):
     def forward(self, input: Tensor) -> Tensor:
         layers = list(self)
         if not self.is_mixed:
             return _through(layers, input)
+        if self.is_fused and input.dim() == 2 and len(layers) > 1 and isinstance(layers[1], nn.ReLU):
+            affine = cast(list[Linear], layers[::2])
+            weights, biases = [each.weight.T[None] for each in affine], [each.bias[None, None] for each in affine]
+            return fused_mlp(input[None], weights, biases, (), torch.bfloat16).squeeze(0)
         values = input.bfloat16()
         for layer in layers[:-1]:
             if isinstance(layer, Linear):
@@ -53,16 +62,29 @@ class MLP(nn.Sequential):
 
 
 @contextmanager
-def mixed_precision(networks: Sequence[nn.Module]) -> Iterator[None]:
+def mixed_precision(networks: Sequence[nn.Module], fused: bool = False) -> Iterator[None]:
     """On a CPU with instructions for bfloat16, this nearly halves the time that their MLPs take for a large batch."""
-    mlps = [each for network in networks for each in network.modules() if isinstance(each, MLP)]
+    mlps = [each for network in networks for each in network.modules() if isinstance(each, MixedPrecision)]
     for each in mlps:
         each.is_mixed = True
+        each.is_fused = fused
     try:
         yield
     finally:
         for each in mlps:
             each.is_mixed = False
+
+
+@contextmanager
+def tensor_float_32() -> Iterator[None]:
+    """CUDA's products take inputs with ten bits of mantissa, and so run on its tensor cores."""
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    matmul.fp32_precision = "tf32"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
 
 
 def _through(layers: list[nn.Module], rows: Tensor) -> Tensor:

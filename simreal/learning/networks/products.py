@@ -19,13 +19,21 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.nn.functional.linear(rows, weight, bias)
 
 
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    """left @ right + bias, of matrices, with no gradient."""
+    if is_large(left, right) or (relu and left.dtype == torch.bfloat16):
+        return _linear(left, right.T, bias, "relu" if relu else "none")
+    values = left @ right if bias is None else bias.addmm(left, right)
+    return values.relu_() if relu else values
+
+
 def is_large(rows: Tensor, weight: Tensor) -> bool:
     is_wide = _USES_ONEDNN and min(weight.shape[-2:]) >= _NARROWEST and rows.shape[-2] >= _FEWEST_ROWS
     return is_wide and rows.is_cpu and rows.dtype == torch.float32
 
 
-def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, then, [], "")
 
 
 class _Linear(torch.autograd.Function):

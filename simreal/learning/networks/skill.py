@@ -24,6 +24,7 @@ class SkillPolicy(Actor):
     ) -> None:
         super().__init__()
         self.goals, self.labels, self.setter = goals, labels, GoalSetter(goals, labels)
+        self.layers = layers
         size, (actor, reachability) = len(labels) + 2 * len(goals.features), layers
         self.actor = Policy({"observation": size}, actor, SquashedExploration(actions), generator)
         self.critic = Network({"observation": size + 1}, 1, reachability, 0.01, generator)

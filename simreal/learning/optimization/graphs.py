@@ -14,7 +14,7 @@ from simreal.control.observer import Tensors
 
 Step = Callable[[Tensors], Tensors]
 
-_WARM_UPS = 3  # real steps, in which optimizers and libraries allocate what they keep
+WARM_UPS = 3  # real steps, in which optimizers and libraries allocate what they keep
 
 
 class CudaRecorder:
@@ -54,7 +54,7 @@ class Graphs:
         key = key, *((name, rows.shape) for name, rows in batch.items())
         if key not in self.captured:
             self.calls[key] += 1
-            if self.calls[key] <= _WARM_UPS:
+            if self.calls[key] <= WARM_UPS:
                 return self.recorder.warm_up(step, batch)
             own = {name: rows.clone() for name, rows in batch.items()}
             self.captured[key] = own, *self.recorder.capture(step, own)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from simreal._util.settings import Fraction, Settings
@@ -17,6 +17,8 @@ _LEAST_SHARE = 0.1  # of the practice, spread evenly over the open spaces whatev
 class CurriculumConfig(Settings):
     grow_at: Fraction = 0.4
     """A space opens once those with one group less score this much. At 0, all are open from the start."""
+    weight_per_group: float = Field(default=1.0, gt=0, le=1)
+    """A space is practised this often, relative to one with a group less."""
     by_progress: bool = False
     """Practise a space in proportion to how much its score has lately changed."""
     goals: Literal["uniform", "edge", "hard"] = "edge"
@@ -36,7 +38,12 @@ class Curriculum(nn.Module):
         smaller = torch.tensor([[other < own and len(own - other) == 1 for other in parts] for own in parts])
         self.smaller = nn.Buffer(smaller, persistent=False)
         self.open = nn.Buffer(~smaller.any(1) | (config.grow_at == 0))
-        self.weights = nn.Buffer(self.open / self.open.sum())
+        self.prior = nn.Buffer(torch.tensor([config.weight_per_group ** len(own) for own in parts]), persistent=False)
+        self.weights = nn.Buffer(self._of_open_spaces())
+
+    def _of_open_spaces(self) -> Tensor:
+        weights = self.open * self.prior
+        return weights / weights.sum()
 
     def _points(self, *shape: int) -> Tensor:
         return 2 * torch.rand(*shape, self.features, generator=self.generator, device=self.weights.device) - 1
@@ -62,7 +69,7 @@ class Curriculum(nn.Module):
     def adapt(self, scores: Tensor, before: Tensor) -> None:
         mastered = self.open & (scores >= self.config.grow_at)
         self.open.logical_or_((mastered | ~self.smaller).all(1))
-        self.weights.copy_(self.open / self.open.sum())
+        self.weights.copy_(self._of_open_spaces())
         if self.config.by_progress:
             progress = ((scores - before).abs() + 1e-6) * self.open
             self.weights.lerp_(progress / progress.sum(), 1 - _LEAST_SHARE)

@@ -13,13 +13,15 @@ from simreal.learning import losses
 from simreal.learning.learner import Inputs, Layers, QEstimate, widths
 from simreal.learning.networks.network import Architecture, Widths
 from simreal.learning.networks.twin_critic import TwinCritic
-from simreal.learning.replaying import ReplayConfig, Replaying
+from simreal.learning.replaying import CategoricalConfig, ReplayConfig, Replaying
 
 Loss = Callable[[Tensors, torch.Generator], tuple[Tensor, Tensors]]  # of a batch, with rows to report
 Value = Callable[[Tensor, Tensor], Tensor]  # of a state and an action
 
+_GRADIENT = "gradient "
 
-class QCriticConfig(ReplayConfig):
+
+class QCriticConfig(CategoricalConfig, ReplayConfig):
     critic_lr: PositiveFloat | None = None
     actor_every: PositiveInt = 1
     """The critic takes this many steps for each of the actor's."""
@@ -45,7 +47,10 @@ class QCriticConfig(ReplayConfig):
 def add_critic(learner: Replaying, config: QCriticConfig, count: int = 2) -> TwinCritic:
     """Give a learner Q networks, their target networks and their optimizer."""
     layers = Architecture(config.hidden if config.critic_hidden is None else config.critic_hidden, config.activation)
-    critic = TwinCritic(learner.state, learner.action_size, layers, config.critic_layer_norm, learner.generator, count)
+    critic = TwinCritic(
+        learner.state, learner.action_size, layers, config.critic_layer_norm, learner.generator, count, config.support
+    )
+    learner.mixed_networks.append(critic)
     learner.add_module("q", critic)
     learner.add_optimizer("critic", {critic.online: config.critic_lr_multiplier})
     learner.normalizers.append(critic.normalizer)
@@ -56,25 +61,30 @@ def add_critic(learner: Replaying, config: QCriticConfig, count: int = 2) -> Twi
 def minimize_both(learner: Replaying, config: QCriticConfig, batch: Tensors, critic: Loss, actor: Loss) -> Tensors:
     """Step the critic, and the actor if it is due. Both gradients come first, so that each can have a core."""
 
-    def differentiate(name: str, loss_of: Loss, generator: torch.Generator) -> tuple[str, list[Tensor], Tensors]:
+    def differentiate(name: str, loss_of: Loss, generator: torch.Generator, batch: Tensors) -> Tensors:
         loss, rows = loss_of(batch, generator)
-        return name, learner.optimizers[name].gradients(loss), rows
+        gradients = learner.optimizers[name].gradients(loss)
+        reported = {key: values.detach() for key, values in rows.items()}
+        return reported | {f"{_GRADIENT}{index}": gradient for index, gradient in enumerate(gradients)}
 
-    jobs = [partial(differentiate, "critic", critic, learner.rng)]
+    due = {"critic": (critic, learner.rng)}
     if config.actor_is_due(learner.updates):
-        jobs.append(partial(differentiate, "actor", actor, learner.actor_rng))
+        due["actor"] = actor, learner.actor_rng
+    phase = config.phase(learner.updates)
+    jobs = [partial(learner.run_traced, (name, phase), partial(differentiate, name, *due[name]), batch) for name in due]
     reported: Tensors = {}
-    for name, gradients, rows in learner.run_jobs(jobs):
-        learner.optimizers[name].apply_gradients(gradients)
-        reported |= {key: values.detach() for key, values in rows.items()}
+    for name, results in zip(due, learner.run_jobs(jobs), strict=True):
+        optimizer = learner.optimizers[name]
+        optimizer.apply_gradients([results.pop(f"{_GRADIENT}{index}") for index in range(len(optimizer.parameters))])
+        reported |= results
     return reported
 
 
-def td_error(critic: TwinCritic, batch: Tensors, next_value: Tensor) -> tuple[Tensor, Tensors]:
-    """Q_k(s, a) - (r + γ V(s')), as [critics, rows, 1]; and rows to report."""
-    q = critic(batch["state"], batch["action"])
-    error = q - losses.td_target(batch["reward"], batch["discount"], next_value)
-    return error, {"q": q[..., 0].T, "error": error[..., 0].T}
+def td_losses(critic: TwinCritic, batch: Tensors, next_value: Tensor) -> tuple[Tensor, Tensors]:
+    """Each Q_k(s, a)'s loss against y = r + γ V(s'), as [critics, rows, 1]; and Q and its error, as [rows, critics]."""
+    target = losses.td_target(batch["reward"], batch["discount"], next_value)
+    q, row_losses = critic.fit(batch["state"], batch["action"], target)
+    return row_losses, {"q": q[..., 0].T, "error": q[..., 0].T.detach() - target}
 
 
 def q_estimate(

@@ -25,6 +25,8 @@ from simreal.learning.optimization.adam import Adam
 class ReachabilityConfig(Settings):
     probe_share: float = Field(default=0.25, gt=0, le=1)
     """The share of worlds that act as a deployed skill does, without exploration."""
+    calibration_share: float = Field(default=0.08, ge=0, lt=1)
+    """Over this last share of training, the skills all but stop changing, and every world is a probe."""
     hidden: Layers = Field(default=[128, 128, 128])
     n_step: int = Field(default=12, ge=1, le=64)
     lr: PositiveFloat = 1e-3

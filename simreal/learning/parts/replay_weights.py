@@ -73,10 +73,10 @@ class ReplayWeights(nn.Module):
         sizes = [inputs, *config.weights_hidden, 1]
         self.learned = nn.ModuleDict()
         if config.discor:
-            self.learned["errors"] = MLPEnsemble(sizes, "relu", False, generator, critics)
+            self.learned["errors"] = MLPEnsemble(sizes, "relu", generator, critics)
             self.target_errors = deepcopy(self.learned["errors"]).requires_grad_(False)
         if config.lfiw != "none":
-            self.learned["recency"] = MLPEnsemble(sizes, "relu", False, generator, 1)
+            self.learned["recency"] = MLPEnsemble(sizes, "relu", generator, 1)
         self.priorities = Priorities(capacity, config.priority) if config.priority else None
         self.temperature = nn.Buffer(torch.full((critics, 1, 1), config.discor_temperature))
         self.steps_left = nn.Buffer(torch.zeros(capacity * (config.tper != "none")))

@@ -34,12 +34,12 @@ def describe_robot(observer: Observer) -> dict[str, Any]:
     }
 
 
-def save_skills(path: Path, skills: SkillPolicy, robot: dict[str, Any], layers: list[Architecture]) -> None:
+def save_skills(path: Path, skills: SkillPolicy, robot: dict[str, Any]) -> None:
     content = {
         "robot": robot,
         "goals": skills.goals.model_dump(mode="json"),
         "observation": skills.labels,
-        "networks": [each._asdict() for each in layers],
+        "networks": [each._asdict() for each in skills.layers],
         "weights": {name: values.cpu() for name, values in skills.state_dict().items()},
     }
     save_tensors(path, content, FORMAT)

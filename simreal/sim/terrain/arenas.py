@@ -158,6 +158,10 @@ class Gaps(Track):
     def markers(self, pieces: np.ndarray) -> np.ndarray:
         return (pieces[..., 0] - pieces[..., 2])[:, 1:]
 
+    def rule(self, state: State, tripped: np.ndarray) -> Verdict:
+        """A start's noise can put a foot through the first platform, onto floor that is no gap's."""
+        return super().rule(state, tripped & (np.abs(state.qpos[:, 0]) > 1))
+
     def sense(self, state: State) -> list[np.ndarray]:
         edges = (state.pieces[..., 0] + state.pieces[..., 2], self.markers(state.pieces))
         return [*(_distance(each, _passed(each, state), state) for each in edges), self.is_unpaid(state)]

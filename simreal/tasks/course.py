@@ -1,0 +1,150 @@
+"""A quadruped's sparsely paid course: `go2_course`.
+
+                                                   ( goal )
+    ----------------------------------------
+      start        | bar       [  step  ]                        x points right, and y up
+    ----------------------------------------
+                                                   (  or  )
+
+The start is the origin of its odometry. It earns a point for each of the bar, the step and the goal.
+"""
+
+import math
+from typing import Self
+
+import mujoco
+import torch
+from pydantic import Field, PositiveFloat, model_validator
+from torch import Tensor
+
+from simreal._util.errors import SimrealError, require_known
+from simreal.control.observer import Tensors
+from simreal.control.rotations import to_matrix
+from simreal.sim.model import names
+from simreal.sim.terrain.landscape import EDGES
+from simreal.sim.worlds import Worlds
+from simreal.spec.interface import Input
+from simreal.spec.patterns import matching
+from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.odometry import ODOMETRY, odometry
+
+BAR_X, BAR_RADIUS = 1.0, 0.02
+STEP_FROM, STEP_TO = 2.2, 3.2
+HALF_WIDTH = 0.8
+GOAL_X, GOAL_Y, GOAL_RADIUS = 4.0, 1.2, 0.4
+_GOAL_DEGREES = 45  # from facing away from the lane
+_START_METRES, _START_RADIANS = 0.2, 0.3
+_FALL_DEGREES, _FALL_HEIGHT = 45, 0.13
+_Geom = mujoco.mjtGeom
+
+
+class CourseConfig(TaskConfig):
+    feet: list[str]
+    shins: list[str] = Field(default=[])
+    """Geoms that catch on the step, as the feet do."""
+    trunk: str
+    """A box. It must not touch the bar."""
+    bar_height: PositiveFloat
+    """Of its underside."""
+    step_height: PositiveFloat
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.bar_height <= _FALL_HEIGHT:
+            raise SimrealError(f"a base under {_FALL_HEIGHT} m has fallen. Raise bar_height.")
+        return self
+
+
+class Course(Task):
+    """An episode also ends, unpaid, when the trunk touches the bar, or leaves the lane before the step's end."""
+
+    Config = CourseConfig
+    config: CourseConfig
+
+    def __init__(self, config: CourseConfig, worlds: Worlds, training: bool) -> None:
+        super().__init__(config, worlds, training)
+        require_known("geom in task.feet and task.trunk", [*config.feet, config.trunk], names(self.model, "geom"))
+        self.feet = self.scene.geom(config.feet)
+        self.half_trunk = torch.tensor(self.model.geom(config.trunk).size)
+        self.side = self.per_world()
+        self.ground = self.per_world(dtype=torch.float64)
+        self.points = self.per_world()
+        self.fallen = self.per_world(dtype=torch.bool)
+        self.touched_bar = self.per_world(dtype=torch.bool)
+        self.strayed = self.per_world(dtype=torch.bool)
+
+    @classmethod
+    def furnish(cls, spec: mujoco.MjSpec, config: CourseConfig) -> None:
+        world, height = spec.worldbody, config.bar_height + BAR_RADIUS
+        ends = [BAR_X, -HALF_WIDTH, height, BAR_X, HALF_WIDTH, height]
+        red = [0.85, 0.2, 0.15, 1]
+        world.add_geom(name="bar", type=_Geom.mjGEOM_CAPSULE, fromto=ends, size=[BAR_RADIUS, 0, 0], rgba=red)
+        half_size = [(STEP_TO - STEP_FROM) / 2, 2 * HALF_WIDTH, config.step_height / 2]
+        place = [(STEP_FROM + STEP_TO) / 2, 0, config.step_height / 2]
+        looks = {"size": half_size, "pos": place, "rgba": [0.78, 0.68, 0.52, 1]}
+        world.add_geom(name="step", type=_Geom.mjGEOM_BOX, conaffinity=1 | EDGES, **looks)
+        for side in (-1, 1):
+            disc = {"pos": [GOAL_X, side * GOAL_Y, 0], "size": [GOAL_RADIUS, 0.002, 0], "rgba": [0.3, 0.7, 0.4, 1]}
+            world.add_site(type=_Geom.mjGEOM_CYLINDER, **disc)
+        for name in matching(config.shins, [geom.name for geom in spec.geoms if geom.name], "geom in task.shins"):
+            spec.geom(name).contype |= EDGES
+
+    @classmethod
+    def supplies(cls, model: mujoco.MjModel, config: CourseConfig) -> dict[str, Input]:
+        place = {"position": Input(["x", "y"], "external", "m"), "heading": Input(["cos", "sin"], "external")}
+        return ODOMETRY | place | {"to_goal": Input(["ahead", "left"], "external", "m")}
+
+    def reset(self, ids: Tensor) -> None:
+        count = len(ids)
+        self.robot.position[ids, :2] = self.uniform(-_START_METRES, _START_METRES, count, 2)
+        self.robot.face(ids, self.uniform(-_START_RADIANS, _START_RADIANS, count))
+        self.side[ids] = self.uniform(-1, 1, count).sign().float()
+
+    def step(self, action: Tensor, memory: Tensors) -> Tensors:
+        position, rotation = self.robot.position, to_matrix(self.robot.orientation)
+        x, y, z = position.T
+        feet = self.feet.position[..., 0]
+        self.ground = self.config.step_height * ((feet > STEP_FROM) & (feet < STEP_TO)).double().mean(1)
+        self.fallen = (rotation[:, 2, 2] < math.cos(math.radians(_FALL_DEGREES))) | (z - self.ground < _FALL_HEIGHT)
+        self.touched_bar = self._touches_bar(position, rotation)
+        self.strayed = (y.abs() > HALF_WIDTH) & (x < STEP_TO)
+        is_facing = self.side * rotation[:, 1, 0] > math.cos(math.radians(_GOAL_DEGREES))
+        is_there = (self._to_goal().abs() < GOAL_RADIUS) & is_facing
+        is_done = torch.stack([feet.amin(1) > BAR_X, feet.amin(1) > STEP_TO, is_there, torch.zeros_like(is_there)], 1)
+        point = is_done.gather(1, self.points.long()[:, None])[:, 0] & ~self._has_failed()
+        self.points = self.points + point
+        return {"point": point.float(), "fall": self.fallen.float()}
+
+    def _touches_bar(self, position: Tensor, rotation: Tensor) -> Tensor:
+        """By geometry, so that the rule is the same whichever geoms collide. Being over the bar counts as touching."""
+        nearest = torch.stack([0 * position[:, 0] + BAR_X, position[:, 1], 0 * position[:, 0]], 1)
+        nearest[:, 2] = self.config.bar_height + BAR_RADIUS
+        ahead, _, above = ((nearest - position)[:, :, None] * rotation).sum(1).T
+        return (ahead.abs() < self.half_trunk[0] + BAR_RADIUS) & (above < self.half_trunk[2] + BAR_RADIUS)
+
+    def _to_goal(self) -> Tensor:
+        """In the world's frame, as x + iy."""
+        x, y, _ = self.robot.position.T
+        return torch.complex(GOAL_X - x, GOAL_Y * self.side - y)
+
+    def _has_failed(self) -> Tensor:
+        return self.fallen | self.touched_bar | self.strayed
+
+    def terminated(self) -> Tensor:
+        return self._has_failed() | (self.points == 3)
+
+    def judge(self) -> Tensors:
+        scores = {"success": self.points == 3, "points": self.points}
+        return scores | {"fall_rate": self.fallen, "bar_touch_rate": self.touched_bar}
+
+    def supply(self) -> Tensors:
+        ahead = to_matrix(self.robot.orientation)[:, :, 0]
+        heading = torch.complex(ahead[:, 0], ahead[:, 1]).sgn()
+        return odometry(self.robot, self.ground) | {
+            "position": self.robot.position[:, :2],
+            "heading": torch.view_as_real(heading),
+            "to_goal": torch.view_as_real(self._to_goal() * heading.conj()),
+        }
+
+    def privileged(self) -> Tensor:
+        return torch.stack([self.points > 0, self.points > 1], 1).float()
