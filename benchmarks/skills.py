@@ -1,60 +1,70 @@
-"""Skills, their curricula, and hierarchies beside flat SAC: python benchmarks/skills.py [CASE[:SEED] ...]
+"""Skills, and hierarchies beside flat learners: python benchmarks/skills.py [CASE[:SEED] ...]
 
 Each run has one thread, so two cases can be measured at once on two cores.
 """
 
 import sys
+import time
 from functools import partial
 
-from common import RESULTS, cell, numbers, on_twins, timed_training
+import numpy as np
+from common import RESULTS, cell, numbers, on_twins, timed_training, trainer_for
 
 import simreal
 from simreal._util.threads import torch_threads
+from simreal.analysis.evaluation.reachability import Attempts, attempt_goals, summarize_attempts
+from simreal.runs.episodes import EVALUATION_SEED, in_batches
+from simreal.runs.run import Run
 
-EPISODES = 50
+EPISODES = 200
 ARENAS = ("hurdles", "limbo", "hurdles_limbo", "stairs", "gaps", "goal_wall", "pole_balance")
-BRIEFLY = ["task=walker_goals", "steps=400000"]
-ALL_OPEN, UNIFORM = "algo.curriculum.grow_at=0", "algo.curriculum.goals=uniform"
-CASES = {
-    "walker_goals": ["task=walker_goals"],
-    "go1_goals": ["task=go1_goals"],
-    "curriculum_uniform": [*BRIEFLY, ALL_OPEN, UNIFORM],
-    "curriculum_grow": [*BRIEFLY, UNIFORM],
-    "curriculum_progress": [*BRIEFLY, ALL_OPEN, UNIFORM, "algo.curriculum.by_progress=true"],
-    "curriculum_edge": [*BRIEFLY, ALL_OPEN],
-    "curriculum_grow_and_edge": BRIEFLY,
-    "all_spaces_hierarchy": ["task=walker_hurdles", "steps=400000", "algo.min_reachability=0"],
-    "hidden_spaces_hierarchy": ["task=walker_hurdles", "steps=400000"],
-    **{
-        f"{arena}_{algo}": [f"task=walker_{arena}", f"algo={algo}", "minutes=7"]
-        for arena in ARENAS
-        for algo in ("hierarchy", "sac")
-    },
+SKILLS = {
+    **{task: [f"task={task}"] for task in ("walker_goals", "go1_goals", "go2_goals")},
+    **{f"shipped_{robot}": [f"task={robot}_goals", "algo=pretrained"] for robot in ("walker", "go2")},
+}
+TASKS = {
+    **{arena: [f"task=walker_{arena}"] for arena in ARENAS},
+    "course": ["task=go2_course"],
+    **{f"course_{algo}": ["task=go2_course", f"algo={algo}"] for algo in ("sac", "ppo")},
 }
 
 
-def score(case, run):
-    if not case.endswith(("_hierarchy", "_sac")):
-        return score_skills(case, run)
+def score_task(case, run):
     scores = numbers(simreal.evaluate(run, episodes=EPISODES))
-    return scores | on_twins(run, 10) if case.endswith("_hierarchy") else scores
+    return scores | (on_twins(run, EPISODES if case == "course" else 10) if case in ("course", *ARENAS) else {})
 
 
-def score_skills(case, run):
-    """An episode has only a few goals in the single groups, so it takes many to tell curricula apart."""
-    nominal = partial(simreal.evaluate, run, randomization="none")
-    if case.startswith("curriculum"):
-        return numbers(nominal(episodes=10 * EPISODES))
-    scores = numbers(simreal.evaluate(run, episodes=10 * EPISODES), "randomized ") | numbers(nominal(episodes=EPISODES))
-    many = nominal(episodes=10 * EPISODES)
-    singles = {name: each["reached"] for name, each in many["spaces"].items() if "+" not in name}
-    return scores | numbers(many | singles, "many ") | on_twins(run, 10 * EPISODES)
+def score_skills(_, run):
+    """Goal after goal, under the task's randomization."""
+    setup, skills = Run(run).setup, Run(run).policy
+    batches = [attempt_goals(each, skills) for each in in_batches(setup.environment, EPISODES, EVALUATION_SEED)]
+    attempts = Attempts(*map(np.concatenate, zip(*batches, strict=True)))
+    summary = summarize_attempts(attempts, skills)
+    scores = numbers(summary) | {name: each["reached"] for name, each in summary["spaces"].items() if "+" not in name}
+    if "x" in skills.goals.groups:
+        along_x = attempts.space == skills.goals.spaces.index("x")
+        backwards = attempts.reached[along_x & (attempts.offset[:, skills.goals.names.index("x")] < 0)]
+        scores |= {"backwards": backwards.mean(), "goals backwards": len(backwards)}
+    return scores
+
+
+def checkpoint_share(run):
+    """Saving the whole run, as a share of the time between two checkpoints."""
+    setup = Run(run).setup
+    trainer = trainer_for(setup, run=run)
+    trainer.restore(Run(run).checkpoint())
+    started = time.perf_counter()
+    trainer.save()
+    return {"checkpoint share": (time.perf_counter() - started) / setup.training.checkpoint_seconds}
 
 
 if __name__ == "__main__":
-    for argument in sys.argv[1:] or [*CASES, "hurdles_hierarchy:1"]:
+    for argument in sys.argv[1:] or [*SKILLS, *TASKS, "hurdles:1", "gaps:1"]:
         case, _, seed = argument.partition(":")
-        run = RESULTS / f"{case}-{seed or 0}"
-        cell(f"{run.name}-training", partial(timed_training, run, [*CASES[case], f"seed={seed or 0}", "threads=1"]))
+        run = RESULTS / f"skills-{case}-{seed or 0}"
+        arguments = [*(SKILLS | TASKS)[case], f"seed={seed or 0}", "threads=1"]
+        cell(f"{run.name}-training", partial(timed_training, run, arguments))
         with torch_threads(1):
-            cell(f"{run.name}-scores", partial(score, case, run))
+            cell(f"{run.name}-scores", partial(score_skills if case in SKILLS else score_task, case, run))
+            if case in ("walker_goals", "hurdles"):
+                cell(f"{run.name}-checkpoint", partial(checkpoint_share, run))

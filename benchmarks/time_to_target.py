@@ -42,6 +42,7 @@ from simreal.twins.verdict import try_briefly
 SEEDS = (0, 1, 2)
 FIRST_LOOK, LOOK_GROWTH = 4.0, 1.12  # seconds; and each later look, as a multiple of the last
 TWINS, EPISODES = 10, 20
+SBX_PATIENCE = 2.5
 VELOCITY_ERROR = 0.08  # m/s
 
 
@@ -108,14 +109,14 @@ def unfit(reason):
     return {"reached": False}
 
 
-def on_gymnasium(act):
+def on_gymnasium(target, act):
     """The mean return of `act`, without exploration, on Gymnasium's own HalfCheetah."""
     with closing(gym.make_vec("HalfCheetah-v5", EPISODES, "sync")) as environments:
         observation, total = environments.reset(seed=1_000_000)[0], 0.0
         for _ in range(1000):
             observation, reward, *_ = environments.step(act(observation).clip(-1, 1))
             total += reward.mean()
-    return {"reached": bool(total >= 5000), "return": float(total)}
+    return {"reached": bool(total >= target), "return": float(total)}
 
 
 def zoo_ppo(seed, look):
@@ -134,6 +135,19 @@ def zoo_ppo(seed, look):
         return True
 
     model.learn(2_000_000, on_step)
+
+
+def sbx_sac(seed, look):
+    """SBX's defaults, with the warm-up of RL Baselines3 Zoo."""
+    import sbx
+
+    model = sbx.SAC("MlpPolicy", "HalfCheetah-v5", learning_starts=10_000, seed=seed, device="cpu")
+
+    def on_step(*_):
+        look(model.num_timesteps, lambda: lambda observation: model.predict(observation, deterministic=True)[0])
+        return True
+
+    model.learn(1_000_000, on_step)
 
 
 class Race(NamedTuple):
@@ -172,16 +186,23 @@ def as_function(policy):
     return lambda rows: policy(remembering_nothing({"observation": torch.from_numpy(rows)}, 0))[0].numpy()
 
 
-def half_cheetah(seed):
-    def train(look):
-        ours(resolve("half_cheetah", seed=seed), lambda steps, policy: look(steps, lambda: as_function(policy())))
+def ours_on_cheetah(algo, seed, look):
+    ours(resolve("half_cheetah", algo, seed=seed), lambda steps, policy: look(steps, lambda: as_function(policy())))
 
-    return Race(on_gymnasium, train, {"stable-baselines3": partial(zoo_ppo, seed)}, patience=33)
+
+def half_cheetah(seed):
+    peers = {"stable-baselines3": partial(zoo_ppo, seed)}
+    return Race(partial(on_gymnasium, 5000), partial(ours_on_cheetah, "ppo", seed), peers, patience=33)
+
+
+def half_cheetah_sac(seed):
+    peers = {"sbx": partial(sbx_sac, seed)}
+    return Race(partial(on_gymnasium, 8000), partial(ours_on_cheetah, "sac", seed), peers, patience=SBX_PATIENCE)
 
 
 if __name__ == "__main__":
     silence_warnings()
-    races = {each.__name__: each for each in (go1_walk, half_cheetah)}
+    races = {each.__name__: each for each in (go1_walk, half_cheetah, half_cheetah_sac)}
     for argument in sys.argv[1:] or races:
         task, _, only_seed = argument.partition(":")
         for seed in [int(only_seed)] if only_seed else SEEDS:

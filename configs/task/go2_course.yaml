@@ -26,6 +26,14 @@ twin:
 algo: hierarchy
 tuned:
   hierarchy:
-    steps: 4_000_000
+    steps: 6_000_000
     worlds: 256
-    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.2], n_step: 11, batch_size: 256, steps_per_update: 64, lr: 1e-3, critic_hidden: [256, 128], persistence: 0.9, persistence_steps: 1_500_000, target_entropy: 0, warmup_steps: 100_000}
+    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.2], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], persistence: 0.9, persistence_steps: 3_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 1_000_000, warmup_steps: 100_000}
+  sac:
+    steps: 6_000_000
+    worlds: 256
+    algo: {horizon: 20, atoms: 51, value_range: [-1.2, 3.2], gamma: 0.995, steps_per_update: 256, temperature: 0.01, hidden: [128, 128], warmup_steps: 100_000}
+  ppo:
+    steps: 6_000_000
+    worlds: 256
+    algo: {gamma: 0.995, hidden: [128, 128]}

@@ -4,4 +4,6 @@ task:
   arena: gaps
   observation: [joint_pos, joint_vel, height, pitch, x_rate, height_rate, pitch_rate, left_foot.x, left_foot.z, right_foot.x, right_foot.z, last_action, arena, {term: arena.gap, clip: [0, 1.5]}, {term: arena.platform, clip: [0, 1.5]}]
 tuned:
-  hierarchy: {algo: {value_range: [-1.4, 7], persistence_steps: 1_200_000, target_entropy: 0}}
+  hierarchy:
+    steps: 1_800_000
+    algo: {value_range: [-1.4, 7], bold_steps: 3_000_000}

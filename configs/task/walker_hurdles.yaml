@@ -16,6 +16,7 @@ twin:
 algo: hierarchy
 tuned:
   hierarchy:
+    steps: 1_000_000
     worlds: 256
     algo: {atoms: 51, value_range: [-1.3, 4.5], n_step: 6, batch_size: 512, steps_per_update: 48, lr: 1e-3, hidden: [128, 128], critic_hidden: [256, 128, 128], replay_size: 800_000}
   sac:

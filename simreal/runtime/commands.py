@@ -10,11 +10,14 @@ import numpy as np
 
 from simreal._util.errors import SimrealError, require_known
 from simreal._util.tables import read_table
-from simreal.spec.goal_spaces import GoalSpaces, locate
+from simreal.runtime.attitude import gravity_direction
+from simreal.spec.goal_spaces import GRAVITY, GoalSpaces, locate
 from simreal.spec.manifest import Manifest
 
 Setpoint = Mapping[str, float]
 Readings = dict[str, np.ndarray]
+HOPELESS = 0.1
+"""By default, a goal whose reachability is lower is refused."""
 NO_GOAL = "This controller takes no goal. Leave goal out, or export a run of algo=skills."
 NO_REACHABILITY = "This controller gives no reachability. Export a run of algo=skills for that."
 _NUDGES = {"w": (0, 1), "s": (0, -1), "a": (1, 1), "d": (1, -1), "q": (2, 1), "e": (2, -1)}
@@ -144,7 +147,7 @@ class OperatorCommands(CommandSource):
 
 
 class OperatorGoals(CommandSource):
-    """Between goals, the skill is given none, which it has learned to take for rest."""
+    """Between goals, the skill is given none, which it takes for rest. A held goal lasts until the next."""
 
     keys = ":FEATURE=NUMBER with Enter sets a goal."
 
@@ -164,24 +167,32 @@ class OperatorGoals(CommandSource):
         self.goal, self.steps_taken = np.array([setpoint.get(name, 0.0) for name in self.names]), 0
 
     def _inputs(self, readings: Readings) -> Readings:
-        goals, features = self.goals, np.array([readings[name][index] for name, index in self.places])
+        goals = self.goals
+        if "orientation" in readings:
+            readings = {GRAVITY: gravity_direction(readings["orientation"])} | readings
+        features = np.array([readings[name][index] for name, index in self.places])
         if self.steps_taken == 0:
             self.goal = self.goal + goals.relative * features
-        elif self.mask.any():
+        elif self.mask.any() and not goals.hold:
             is_reached = np.linalg.norm((self.goal - features) / goals.half_range * self.mask) < goals.tolerance
             if is_reached or self.steps_taken == goals.steps:
                 log.info("The goal was reached." if is_reached else "The goal was not reached in time.")
                 self.give({})
-        left, self.steps_taken = self.mask.any() * (goals.steps - self.steps_taken), self.steps_taken + 1
+        left = (self.mask.any() or goals.hold > 0) * (goals.steps - self.steps_taken % goals.steps)
+        self.steps_taken += 1
         return {"goal": self.goal, "goal_mask": self.mask, "goal_steps": np.array([left], dtype=float)}
 
     def permits(self, extras: Readings) -> bool:
         is_new = self.steps_taken <= 1 and self.mask.any()
         if not is_new or (chance := extras["reachability"][0]) >= self.min_reachability:
             return True
-        log.warning("The goal was refused: its reachability is %.2f, below min_reachability.", chance)
+        log.warning("The goal was refused: %s.", why_refused(chance, self.min_reachability))
         self.give({})
         return False
+
+
+def why_refused(chance: float, min_reachability: float) -> str:
+    return f"its reachability is {chance:.2f}, below min_reachability={min_reachability:g}"
 
 
 def name_command(inputs: Mapping[str, list[str]], command: Any) -> Setpoint:
@@ -192,9 +203,11 @@ def name_command(inputs: Mapping[str, list[str]], command: Any) -> Setpoint:
     return dict(zip(names, command, strict=True))
 
 
-def operator_source(manifest: Manifest, min_reachability: float = 0.0) -> CommandSource:
+def operator_source(manifest: Manifest, min_reachability: float | None = None) -> CommandSource:
     if manifest.goals:
-        return OperatorGoals(manifest.goals, manifest.inputs, min_reachability)
+        return OperatorGoals(
+            manifest.goals, manifest.inputs, HOPELESS if min_reachability is None else min_reachability
+        )
     if min_reachability:
         raise SimrealError(NO_REACHABILITY)
     return OperatorCommands(manifest) if "command" in manifest.inputs else CommandSource()

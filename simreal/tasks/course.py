@@ -33,6 +33,7 @@ STEP_FROM, STEP_TO = 2.2, 3.2
 HALF_WIDTH = 0.8
 GOAL_X, GOAL_Y, GOAL_RADIUS = 4.0, 1.2, 0.4
 _GOAL_DEGREES = 45  # from facing away from the lane
+_MARGIN = 0.8  # of floor beyond the goals
 _START_METRES, _START_RADIANS = 0.2, 0.3
 _FALL_DEGREES, _FALL_HEIGHT = 45, 0.13
 _Geom = mujoco.mjtGeom
@@ -56,7 +57,7 @@ class CourseConfig(TaskConfig):
 
 
 class Course(Task):
-    """An episode also ends, unpaid, when the trunk touches the bar, or leaves the lane before the step's end."""
+    """An episode also ends, unpaid, when the trunk touches the bar, or leaves the lane or the floor beyond it."""
 
     Config = CourseConfig
     config: CourseConfig
@@ -107,7 +108,7 @@ class Course(Task):
         self.ground = self.config.step_height * ((feet > STEP_FROM) & (feet < STEP_TO)).double().mean(1)
         self.fallen = (rotation[:, 2, 2] < math.cos(math.radians(_FALL_DEGREES))) | (z - self.ground < _FALL_HEIGHT)
         self.touched_bar = self._touches_bar(position, rotation)
-        self.strayed = (y.abs() > HALF_WIDTH) & (x < STEP_TO)
+        self.strayed = (y.abs() > torch.where(x < STEP_TO, HALF_WIDTH, GOAL_Y + _MARGIN)) | (x > GOAL_X + _MARGIN)
         is_facing = self.side * rotation[:, 1, 0] > math.cos(math.radians(_GOAL_DEGREES))
         is_there = (self._to_goal().abs() < GOAL_RADIUS) & is_facing
         is_done = torch.stack([feet.amin(1) > BAR_X, feet.amin(1) > STEP_TO, is_there, torch.zeros_like(is_there)], 1)
@@ -117,10 +118,9 @@ class Course(Task):
 
     def _touches_bar(self, position: Tensor, rotation: Tensor) -> Tensor:
         """By geometry, so that the rule is the same whichever geoms collide. Being over the bar counts as touching."""
-        nearest = torch.stack([0 * position[:, 0] + BAR_X, position[:, 1], 0 * position[:, 0]], 1)
-        nearest[:, 2] = self.config.bar_height + BAR_RADIUS
-        ahead, _, above = ((nearest - position)[:, :, None] * rotation).sum(1).T
-        return (ahead.abs() < self.half_trunk[0] + BAR_RADIUS) & (above < self.half_trunk[2] + BAR_RADIUS)
+        ahead, higher = BAR_X - position[:, 0], self.config.bar_height + BAR_RADIUS - position[:, 2]
+        above_trunk = ahead * rotation[:, 0, 2] + higher * rotation[:, 2, 2]
+        return (ahead.abs() < self.half_trunk[0] + BAR_RADIUS) & (above_trunk < self.half_trunk[2] + BAR_RADIUS)
 
     def _to_goal(self) -> Tensor:
         """In the world's frame, as x + iy."""

@@ -33,7 +33,7 @@ class GaitGoalsConfig(GoalsConfig, GaitConfig):
 
 
 class GaitGoals(Goals, Gait):
-    """It is paid as a walker is, with its goal for a command. A feature that has no goal should stay as it is at rest."""
+    """It is paid as a walker is, with its goal for a command. A feature without a goal is to stay as at rest."""
 
     Config = GaitGoalsConfig
     config: GaitGoalsConfig

@@ -12,7 +12,7 @@ import torch
 
 from simreal._util.errors import SimrealError
 from simreal._util.threads import torch_threads
-from simreal.runtime.commands import NO_GOAL, NO_REACHABILITY, CommandSource, Readings
+from simreal.runtime.commands import NO_GOAL, NO_REACHABILITY, CommandSource, Readings, why_refused
 from simreal.runtime.controller import Controller
 from simreal.runtime.faults import Fault
 from simreal.runtime.log import LogWriter
@@ -75,7 +75,7 @@ class _TaskCommands(CommandSource):
         if self.reachability is None and "reachability" in extras:
             self.reachability = chance = float(extras["reachability"][0])
             if not chance >= self.min_reachability:
-                self.refusal = f"its reachability is {chance:.2f}, below min_reachability={self.min_reachability:g}"
+                self.refusal = why_refused(chance, self.min_reachability)
         return not self.refusal
 
 

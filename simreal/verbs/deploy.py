@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat
 from simreal._util.errors import SimrealError, require_extra
 from simreal._util.settings import Choice, Fraction, Seed, checked, split_choice
 from simreal._util.storage import as_path
-from simreal.runtime.commands import NO_GOAL, name_command, operator_source
+from simreal.runtime.commands import HOPELESS, NO_GOAL, name_command, operator_source
 from simreal.runtime.controller import Controller
 from simreal.runtime.deployment import Options, refuse_unless, run_deployment
 from simreal.runtime.wiring import load_wiring
@@ -32,7 +32,7 @@ def deploy(
     seconds: PositiveFloat | None = None,
     command: tuple[float, ...] | None = None,
     goal: Mapping[str, Any] | None = None,
-    min_reachability: Fraction = 0.0,
+    min_reachability: Fraction | None = None,
     commands: str | Path | None = None,
     dry_run: bool = False,
     start: bool = False,
@@ -57,7 +57,7 @@ def deploy(
     seconds: how long to run. By default, the task's choice on a twin, and until you finish on a robot.
     command: forward m/s, left m/s and yaw rad/s; or the point to reach. A twin draws its own by default.
     goal: for a skill, targets in SI units, such as goal.x=1.5. A twin draws its own by default.
-    min_reachability: refuse a goal that the skill is less likely than this to reach.
+    min_reachability: refuse a goal that the skill is less likely than this to reach. By default, 0.1 for your own.
     commands: on a robot, a CSV file of commands or goals by time. The run ends at its last row.
     dry_run: on a robot, read it and run the policy, and send nothing.
     start: on a robot, start the policy after the ramp without waiting for Enter.
@@ -89,6 +89,8 @@ def deploy(
         from simreal.twins.trials import Request
 
         recording = video_options(as_path(video), camera, size)
+        if min_reachability is None:  # the goals that a twin draws are a measurement, so all are tried
+            min_reachability = HOPELESS if goal else 0.0
         request = Request(command, _features(goal or {}), min_reachability)
         changes = dict(twin or {}) | ({} if seconds is None else {"seconds": seconds})
         trials = open_trials(Path(bundle), request, changes, task or {}, seed, trust_code)

@@ -105,6 +105,16 @@ def test_later_worlds_hold_their_decisions_longer_until_that_fades():
     assert not share_held().any()
 
 
+def test_penalties_grow_and_the_bonus_for_novelty_fades():
+    learner, collector = hierarchy(bold_steps=1000, novelty={"arena.height": 0.1})
+    steps = collector.collect(learner.act, 1)[0]
+    steps.reward[0] = torch.tensor([1.0, -1, 0, 0, 0, 0, 0, 0])
+    steps.next_observation[0, :, collector.environment.observer.labels.index("arena.height")] = 3 * torch.eye(8)[2]
+    for seen, rewards in ((500, [1, -0.25, 0.75 * 0.1 * (9 - 4), 0]), (1000, [1, -1, 0, 0])):
+        learner.steps_seen = seen
+        assert learner.transitions(steps)["reward"][0, :4].tolist() == pytest.approx(rewards)
+
+
 def test_skills_stay_frozen_and_hopeless_spaces_are_hidden():
     learner, collector = hierarchy(min_reachability=0.3)
     skills = learner.policy.skills
@@ -137,8 +147,9 @@ def test_the_shipped_skills_are_small_and_reach_their_goals():
     skills = load_skills(SHIPPED, environment.observer)
     summary = summarize_attempts(attempt_goals(environment, skills), skills)
     assert SHIPPED.stat().st_size < 2_000_000
-    assert summary["reached_in_single_groups"] > 0.6
-    assert summary["brier"] < summary["base_rate_brier"]
+    assert summary["reached_in_single_groups"] > 0.75
+    assert summary["falls_per_goal"] < 0.05
+    assert summary["brier"] < 0.75 * summary["base_rate_brier"]
 
 
 @pytest.mark.parametrize("arena", ["stairs", "goal_wall"])
@@ -147,7 +158,7 @@ def test_a_hierarchy_exports_as_one_bundle_and_runs_on_the_twin(arena):
     bundle = simreal.export(run)
     controller = simreal.Controller.load(bundle)
     assert controller.manifest["state"]["memory"] == 15
-    assert "x" not in controller.inputs
+    assert ("x" in controller.inputs) == (arena == "goal_wall")  # which has a line to stay behind
     result = simreal.deploy(bundle, robot="twin", episodes=2, seconds=1)
     assert {"points", "fall_rate"} <= result.keys()
     assert (result["out"] / "twin.png").exists()
@@ -177,6 +188,8 @@ def longer_thigh():
         (lambda: {"name": "walker2d", "dt": 0.008}, {}, "do not fit this robot"),
         (lambda: {"observation": ["joint_pos", "arena"]}, {}, "see joint_vel.right_hip"),
         (dict, {"spaces": ["x+hight"]}, "Unknown goal space"),
+        (dict, {"novelty": {"arena.hight": 1}, "bold_steps": 9}, "Did you mean 'arena.height'"),
+        (dict, {"novelty": {"arena.height": 1}}, "bold_steps"),
         (dict, {"min_reachability": 1}, "hides every goal space"),
         (dict, {"skills": "."}, "has no skills.pt"),
         (dict, {"skills": "nowhere"}, "does not exist"),

@@ -102,6 +102,15 @@ def test_q_bootstraps_through_a_time_limit(scale, value):
     assert metrics["temperature/action"] == pytest.approx(1e-6)
 
 
+def test_a_categorical_critic_learns_values_between_its_atoms_and_its_actor_learns_from_it():
+    settings = {"atoms": 21, "value_range": (-2, 14), "gamma": 0.9, "tau": 0.2, "lr": 1e-2}
+    _, metrics = trained(toy("Counting", blank=True), 40, temperature=1e-6, temperature_lr=0, **settings)
+    assert metrics["critic/q"] == pytest.approx(10, rel=0.03)
+    algo = {"name": "sac", **SMALL, **settings, "lr": 5e-3, "steps_per_update": 4, "value_range": (-12, 12)}
+    run = simreal.train(toy("Matching", actions="box"), algo=algo | {"atoms": 51}, worlds=8, steps=3000, quiet=True)
+    assert simreal.evaluate(run, episodes=60)["success_rate"] > 0.9
+
+
 def test_entropy_is_part_of_the_value():
     """Every action pays alike, so the policy nears the uniform one, whose entropy is ln 2."""
     settings = {"gamma": 0.5, "n_step": 1, "tau": 0.2, "lr": 1e-2, "temperature": 1, "temperature_lr": 0}

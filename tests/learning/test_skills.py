@@ -12,11 +12,13 @@ from helpers import SLIDER_SKILLS, learner_on, shipped, write_slider
 
 import simreal
 from simreal import SimrealError, StepSequence
+from simreal._util.data import ENVS
 from simreal.analysis.evaluation.reachability import Attempts, attempt_goals, summarize_attempts
 from simreal.learning.networks.network import Architecture, Network
 from simreal.learning.optimization.adam import Adam
 from simreal.learning.parts.curriculum import Curriculum, CurriculumConfig
 from simreal.learning.parts.reachability import Reachability, ReachabilityConfig
+from simreal.learning.parts.relabelling import in_hindsight
 from simreal.learning.training.metrics import read_metrics
 from simreal.runs.setup import resolve
 
@@ -50,8 +52,9 @@ def test_an_x_goal_is_relative_and_its_rewards_add_up_to_the_distance_closed():
     environment.worlds.qvel[0, 0] = 2
     outcomes = [environment.step(torch.zeros(1, 6)) for _ in range(5)]
     closed = (environment.worlds.qpos[0, 0].item() - start) / 3
+    weight = environment.config.progress_weights["x"]
     assert closed > 0.03
-    assert sum(each.reward.item() for each in outcomes) == pytest.approx(closed, abs=1e-5)
+    assert sum(each.reward.item() for each in outcomes) == pytest.approx(weight * closed, abs=1e-5)
     assert outcomes[-1].view["observation"][0, -14].item() == pytest.approx(0.5 - closed, abs=1e-5)
 
 
@@ -72,7 +75,7 @@ def test_a_goal_that_ends_is_replaced_on_the_spot_and_a_fall_replaces_the_reward
     outcome = environment.step(torch.ones(1, 6))
     assert outcome.terminated
     assert not outcome.events["goal_reached"]
-    assert outcome.reward.item() == pytest.approx(-0.6)
+    assert outcome.reward.item() == pytest.approx(environment.config.reward["fall"])
 
 
 def test_a_goal_set_by_a_learner_looks_as_the_robot_would_see_it():
@@ -147,6 +150,79 @@ def test_a_goal_leads_to_rest_which_pays_only_for_a_fall(share):
     assert later[last_step].all() if share else not later.any()
 
 
+def test_progress_adds_up_the_groups_by_their_weights_or_is_euclidean():
+    remaining = torch.tensor([0.1, 0.2, 0, 0.3, 0.4, 0, 0])
+    assert aimed("x", 0)[0].goal_reward.distance(remaining).item() == pytest.approx(0.1 + 4 * 0.2 + 0.5)
+    assert aimed("x", 0, progress_weights=None)[0].goal_reward.distance(remaining).item() == pytest.approx(0.3**0.5)
+
+
+def test_in_hindsight_each_stretch_reaches_its_goal_and_is_paid_as_the_task_would():
+    task = {"name": "walker_goals", "reward": {"effort": 0, "action_change": 0}}
+    learner, collector = learner_on(task, name="skills", hindsight_share=0.25, **SMALL)
+    learner.goal_reward = rule = collector.environment.goal_reward
+    steps, setter = collector.collect(learner.act, 60)[0], learner.policy.setter
+    copies = StepSequence.unchecked(in_hindsight(steps, setter, rule, torch.Generator().manual_seed(0)))
+    kept = steps.goal_ended | steps.terminated
+    before, after = (each[..., setter.remaining] for each in (copies.observation, copies.next_observation))
+    assert kept.any()
+    assert torch.equal(copies.reward[kept], steps.reward[kept])
+    assert torch.equal(copies.observation[kept], steps.observation[kept])
+    torch.testing.assert_close(copies.reward[~kept], rule(before, after)[~kept], atol=1e-5, rtol=0)
+    torch.testing.assert_close(copies.privileged[..., 0], rule.distance(before))
+    assert torch.equal(setter.space_of(copies.observation), setter.space_of(steps.observation))
+    goes_on = ~(copies.goal_ended | copies.done)
+    assert goes_on.float().mean() > 0.5
+    assert not goes_on[-1].any()
+    torch.testing.assert_close(copies.observation[1:][goes_on[:-1]], copies.next_observation[:-1][goes_on[:-1]])
+
+    learner.observe(steps)
+    assert len(learner.replay) == (60 - 2) * (8 + 2)
+
+
+def test_a_mirrored_walker_trades_its_legs_and_their_goals():
+    learner, collector = learner_on("walker_goals", name="skills", mirror=True, **SMALL)
+    labels = collector.environment.observer.labels
+    rows = torch.arange(learner.state_size).float().repeat(2, 1)
+    batch = learner.mirror({"state": rows.clone(), "action": torch.arange(6.0).repeat(2, 1)})
+    assert torch.equal(batch["state"][0], rows[0])
+    assert batch["action"][1].tolist() == [3, 4, 5, 0, 1, 2]
+    images = [labels[int(index)] for index in batch["state"][1, : len(labels)]]
+    for label, image in (
+        ("left_foot.z", "right_foot.z"),
+        ("joint_vel.left_hip", "joint_vel.right_hip"),
+        ("pitch",) * 2,
+    ):
+        assert images[labels.index(label)] == image
+    of_goal = (batch["state"][1, len(labels) :] - len(labels)).tolist()
+    assert of_goal == [0, 1, 2, 5, 6, 3, 4, 7, 8, 9, 12, 13, 10, 11, 14, 15]
+
+
+def test_at_the_end_every_world_is_a_probe_and_the_skills_all_but_stop():
+    learner, collector = learner_on("walker_goals", name="skills", warmup_steps=0, steps_per_update=8, **SMALL)
+    learner.observe(collector.collect(learner.act, 8)[0])
+    learner.update(0.5)
+    assert (learner.updates, learner.probes) == (8, 2)
+    learner.update(0.95)
+    assert (learner.updates, learner.probes) == (9, 8)
+    steps = collector.collect(learner.act, 1)[0]
+    torch.testing.assert_close(steps.action[0], learner.policy.action(steps.observation[0]))
+    assert learner.curriculum.probes == 8
+
+
+def test_larger_spaces_are_practised_less():
+    weights = skills_and_curriculum(grow_at=0, weight_per_group=0.5)[1].weights
+    assert (weights[[5, 30]] / weights[0]).tolist() == pytest.approx([0.5, 0.5**4])
+
+
+def test_pretrained_skills_stay_as_they_are_and_only_fit_their_own_goals():
+    run = simreal.train("walker_goals", algo="pretrained", worlds=8, steps=256, quiet=True)
+    ours, theirs = (torch.load(path)["weights"] for path in (run / "skills.pt", ENVS / "walker_skills.pt"))
+    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0.01)
+    assert all(torch.equal(ours[name], theirs[name]) for name in ours if "normalizer" not in name)
+    with pytest.raises(SimrealError, match="other goals"):
+        simreal.train({"name": "walker_goals", "goals": {"tolerance": 0.3}}, algo="pretrained")
+
+
 def test_a_space_opens_when_all_its_smaller_ones_are_mastered():
     skills, curriculum = skills_and_curriculum(grow_at=0.5)
     names = np.array(skills.goals.spaces)
@@ -179,13 +255,13 @@ def test_goals_are_chosen_by_their_reachability_but_not_for_probes(goals, favour
 
 
 def test_calibration_and_brier_scores_by_hand():
-    attempts = Attempts(
-        np.array([0, 0, 0, 0, 7, 7]), np.array([0.9, 0.9, 0.9, 0.2, 0.2, 0.2]), np.array([1.0, 1, 0, 0, 0, 0])
-    )
+    reached, fell = np.array([[1.0, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, 0]])
+    attempts = Attempts(np.array([0, 0, 0, 0, 7, 7]), np.repeat([0.9, 0.2], 3), reached, fell, np.zeros((6, 7)))
     summary = summarize_attempts(attempts, skills_and_curriculum()[0])
     assert summary["calibration_error"] == pytest.approx((0.9 - 2 / 3 + 0.2) / 2)
     assert (summary["brier"], summary["base_rate_brier"]) == pytest.approx(((0.02 + 0.81 + 0.12) / 6, 1 / 6))
     assert summary["reached_in_single_groups"] == 0.5
+    assert summary["falls_per_goal"] == pytest.approx(1 / 6)
 
 
 def test_goals_too_late_to_get_their_time_are_not_counted():
@@ -217,15 +293,17 @@ def test_a_skill_s_bundle_runs_on_the_twin_and_refuses_a_hopeless_goal(slider_sk
     near = simreal.deploy(bundle, robot="twin", episodes=5, goal={"lift": 0.3}, min_reachability=0.5)
     assert (near["success_rate"], near["refused_rate"]) == (1, 0)
     assert near["reachability"] > 0.5
-    status, _, errors = cli(
-        "deploy", f"bundle={bundle}", "robot=twin", "goal.lift=0.9", "min_reachability=0.5", "out=far"
-    )
+    status, _, errors = cli("deploy", f"bundle={bundle}", "robot=twin", "goal.lift=0.9", "out=far")
     assert status
     assert "refused" in errors
-    assert "min_reachability=0.5" in errors
+    assert "min_reachability=0.1" in errors
     assert {float(row["time"]) for row in csv.DictReader(Path("far/log.csv").read_text().splitlines())} == {0}
 
-    any_goal, likely = (simreal.deploy(bundle, robot="twin", episodes=30, min_reachability=each) for each in (0, 0.5))
+    assert simreal.deploy(bundle, robot="twin", episodes=2, goal={"lift": 0.9}, min_reachability=0)["success_rate"] == 0
+
+    any_goal, likely = (
+        simreal.deploy(bundle, robot="twin", episodes=30, min_reachability=each) for each in (None, 0.5)
+    )
     assert 0.1 < likely["refused_rate"] < 0.6
     assert likely["success_rate"] > any_goal["success_rate"] + 0.1
 

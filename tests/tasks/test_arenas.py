@@ -136,3 +136,10 @@ def test_the_walker_s_randomization_is_on_offer(arena):
 def test_an_arena_refuses_a_robot_that_is_not_planar():
     with pytest.raises(SimrealError, match="planar robot"):
         shipped({"name": "walker_hurdles", "model": "simreal:go1.xml"}, 1)
+
+
+def test_no_start_on_the_gaps_is_a_fall():
+    """The start's noise puts some feet through the first platform."""
+    environment = shipped("walker_gaps", 50)
+    environment.reset_all()
+    assert not environment.step(torch.zeros(50, 6)).terminated.any()

@@ -7,13 +7,13 @@ The critic also sees how many steps ago the decision was made, so it learns from
 
 import math
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from simreal._util.errors import SimrealError, unknown
+from simreal._util.errors import SimrealError, require_known, unknown
 from simreal._util.settings import Fraction, KeptAs
 from simreal.control.observer import Observer, Tensors
 from simreal.learning.experience.step_sequence import StepSequence
@@ -49,6 +49,10 @@ class HierarchyConfig(QCriticConfig):
     """To explore, a world may repeat its last decision: the first world never, and the last with this chance."""
     persistence_steps: PositiveInt = 400_000
     """That chance fades to nothing over so many steps."""
+    bold_steps: NonNegativeInt = 0
+    """Penalties grow from nothing over so many steps. Met from the start, they teach a robot to stand still."""
+    novelty: dict[str, NonNegativeFloat] = Field(default={})
+    """Numbers of the observation, each with the weight of a bonus for its rare values. It fades over `bold_steps`."""
     horizon: PositiveInt = 10
     steps_per_update: PositiveFloat = 48
     warmup_steps: NonNegativeInt = 30_000
@@ -60,6 +64,12 @@ class HierarchyConfig(QCriticConfig):
     temperature: PositiveFloat = 0.01
     temperature_lr: float = Field(default=1e-3, ge=0)
     hidden: Layers = Field(default=[128, 128])
+
+    @model_validator(mode="after")
+    def _check_novelty(self) -> Self:
+        if self.novelty and not self.bold_steps:
+            raise SimrealError("novelty fades over bold_steps. Set that above 0.")
+        return self
 
     @property
     def longest_window(self) -> int:
@@ -112,6 +122,8 @@ class Hierarchy(Replaying):
         self.add_optimizer("actor", {actors: 1.0, self.space_temperature: factor, self.goal_temperature: factor})
         self.mixed_networks.append(actors)
         self.normalizers.append(policy.normalizer)
+        require_known("number of the observation in algo.novelty", config.novelty, observer.labels)
+        self.novelty = torch.tensor([config.novelty.get(label, 0.0) for label in observer.labels], device=self.device)
 
     def act(self, view: Tensors) -> Tensors:
         policy = self.policy
@@ -139,7 +151,17 @@ class Hierarchy(Replaying):
     def transitions(self, steps: StepSequence) -> Tensors:
         age = steps.decision[..., -1:]
         action = torch.cat([steps.decision[..., :-1], age / self.config.interval], -1)
-        return super().transitions(steps) | {"action": action, "may_end": age[..., 0] == self.config.interval - 1}
+        fields = super().transitions(steps) | {"action": action, "may_end": age[..., 0] == self.config.interval - 1}
+        if self.steps_seen < self.config.bold_steps:
+            share = (self.steps_seen / self.config.bold_steps) ** 2
+            bonus = (1 - share) * self._novelty(steps.next_observation)
+            fields["reward"] = fields["reward"].maximum(share * fields["reward"]) + bonus
+        return fields
+
+    def _novelty(self, observation: Tensor) -> Tensor:
+        """Σ w max(z² - 4, 0), over standard scores z. It shrinks as such values become common."""
+        excess = (self.policy.normalizer(observation).square() - 4).relu()
+        return excess[..., -len(self.novelty) :] @ self.novelty * (self.steps_seen > 0)
 
     def soft_value(self, state: Tensor, draws: int, generator: torch.Generator, target: bool) -> tuple[Tensor, _Terms]:
         """V, and what the temperatures need. Where spaces are drawn, its gradient is still that of the whole sum."""
