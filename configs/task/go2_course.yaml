@@ -3,7 +3,7 @@ class: simreal.tasks.course:Course
 task:
   model: simreal:go2.xml
   dt: 0.02
-  seconds: 15
+  seconds: 10
   training_timestep: 0.01
   sensors: [joint_pos, joint_vel, gyro, orientation]
   observation: [joint_pos, joint_vel, gyro, gravity.x, gravity.y, velocity, height, last_action, filtered_target, clock, position, heading, to_goal]
@@ -13,10 +13,10 @@ task:
   max_speed: {"*": 25, "*_calf_joint": 15}
   feet: [FR_foot, FL_foot, RR_foot, RL_foot]
   shins: ["*_calf"]
-  trunk: trunk
+  back: [trunk, head, "*_hip"]
   bar_height: 0.31  # the trunk's top is at 0.34 m as it walks
   step_height: 0.05
-  reward: {point: 1.0, fall: -1.0}
+  reward: {point: 1.0, stay: 0.005, fall: -1.0}
 randomization: go2_odometry
 twin:
   latency: 0.012
@@ -26,14 +26,14 @@ twin:
 algo: hierarchy
 tuned:
   hierarchy:
-    steps: 6_000_000
+    steps: 5_000_000
     worlds: 256
-    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.2], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], persistence: 0.9, persistence_steps: 3_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 1_000_000, warmup_steps: 100_000}
+    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.5], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], persistence: 0.9, persistence_steps: 2_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 800_000, warmup_steps: 100_000}
   sac:
-    steps: 6_000_000
+    steps: 5_000_000
     worlds: 256
-    algo: {horizon: 20, atoms: 51, value_range: [-1.2, 3.2], gamma: 0.995, steps_per_update: 256, temperature: 0.01, hidden: [128, 128], warmup_steps: 100_000}
+    algo: {horizon: 20, atoms: 51, value_range: [-1.2, 3.5], gamma: 0.995, steps_per_update: 256, temperature: 0.01, hidden: [128, 128], warmup_steps: 100_000}
   ppo:
-    steps: 6_000_000
+    steps: 5_000_000
     worlds: 256
     algo: {gamma: 0.995, hidden: [128, 128]}

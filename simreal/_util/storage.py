@@ -4,9 +4,10 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from simreal._util.errors import SimrealError
 
@@ -20,12 +21,13 @@ def as_path(value: str | Path | None) -> Path | None:
     return None if value is None else Path(value)
 
 
-def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
-    """After this, `path` holds all of `content`, or what it held before."""
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """After this, `path` holds all that was written, or what it held before."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -33,6 +35,11 @@ def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def write_figure(path: Path, figure: "Figure") -> None:

@@ -1,6 +1,5 @@
 """Files of tensors that carry a format number and load without running code."""
 
-import io
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -8,13 +7,20 @@ from typing import Any
 import torch
 
 from simreal._util.errors import SimrealError
-from simreal._util.storage import check_format, write_atomically
+from simreal._util.storage import check_format, replacing
 
 
 def save_tensors(path: Path, content: dict[str, Any], format_number: int) -> None:
-    buffer = io.BytesIO()
-    torch.save({"format": format_number, **content}, buffer)
-    write_atomically(path, buffer.getbuffer())
+    with replacing(path) as file:
+        try:
+            torch.save({"format": format_number, **content}, file)
+        except RuntimeError as error:  # torch's own complaint, as it closes the archive, would hide a full disk
+            raise error.__context__ or error from None
+
+
+def first_rows(table: torch.Tensor, count: int) -> torch.Tensor:
+    """To be saved. torch would store the whole table behind a slice, and a copy would double the memory."""
+    return torch.from_numpy(table[:count].numpy()) if table.is_cpu else table[:count].clone()
 
 
 def load_tensors(path: Path, newest_format: int, fix: str) -> dict[str, Any]:

@@ -6,7 +6,8 @@
     ----------------------------------------
                                                    (  or  )
 
-The start is the origin of its odometry. It earns a point for each of the bar, the step and the goal.
+The start is the origin of its odometry. It earns a point for each of the bar, the step and the goal, and a
+little for each step that it stays there. So it has learned to stop, which a robot whose episode never ends needs.
 """
 
 import math
@@ -17,10 +18,9 @@ import torch
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
-from simreal._util.errors import SimrealError, require_known
+from simreal._util.errors import SimrealError
 from simreal.control.observer import Tensors
 from simreal.control.rotations import to_matrix
-from simreal.sim.model import names
 from simreal.sim.terrain.landscape import EDGES
 from simreal.sim.worlds import Worlds
 from simreal.spec.interface import Input
@@ -34,6 +34,8 @@ HALF_WIDTH = 0.8
 GOAL_X, GOAL_Y, GOAL_RADIUS = 4.0, 1.2, 0.4
 _GOAL_DEGREES = 45  # from facing away from the lane
 _MARGIN = 0.8  # of floor beyond the goals
+_OVER_THE_BAR = 0.1  # m, to either side
+_ALONG_THE_BAR = torch.tensor([-0.05, 0, 0.05])  # m, from a geom's middle
 _START_METRES, _START_RADIANS = 0.2, 0.3
 _FALL_DEGREES, _FALL_HEIGHT = 45, 0.13
 _Geom = mujoco.mjtGeom
@@ -43,8 +45,8 @@ class CourseConfig(TaskConfig):
     feet: list[str]
     shins: list[str] = Field(default=[])
     """Geoms that catch on the step, as the feet do."""
-    trunk: str
-    """A box. It must not touch the bar."""
+    back: list[str]
+    """Geoms that must not touch the bar."""
     bar_height: PositiveFloat
     """Of its underside."""
     step_height: PositiveFloat
@@ -57,19 +59,20 @@ class CourseConfig(TaskConfig):
 
 
 class Course(Task):
-    """An episode also ends, unpaid, when the trunk touches the bar, or leaves the lane or the floor beyond it."""
+    """An episode also ends, unpaid, when the robot touches the bar, or leaves the lane or the floor beyond it."""
 
     Config = CourseConfig
     config: CourseConfig
 
     def __init__(self, config: CourseConfig, worlds: Worlds, training: bool) -> None:
         super().__init__(config, worlds, training)
-        require_known("geom in task.feet and task.trunk", [*config.feet, config.trunk], names(self.model, "geom"))
         self.feet = self.scene.geom(config.feet)
-        self.half_trunk = torch.tensor(self.model.geom(config.trunk).size)
+        self.back = self.scene.geom(config.back)
+        self.bounds = torch.tensor(self.model.geom_aabb[self.back.ids])[:, None]
         self.side = self.per_world()
         self.ground = self.per_world(dtype=torch.float64)
         self.points = self.per_world()
+        self.is_there = self.per_world(dtype=torch.bool)
         self.fallen = self.per_world(dtype=torch.bool)
         self.touched_bar = self.per_world(dtype=torch.bool)
         self.strayed = self.per_world(dtype=torch.bool)
@@ -107,20 +110,23 @@ class Course(Task):
         feet = self.feet.position[..., 0]
         self.ground = self.config.step_height * ((feet > STEP_FROM) & (feet < STEP_TO)).double().mean(1)
         self.fallen = (rotation[:, 2, 2] < math.cos(math.radians(_FALL_DEGREES))) | (z - self.ground < _FALL_HEIGHT)
-        self.touched_bar = self._touches_bar(position, rotation)
+        self.touched_bar = self._touches_bar() | (((x - BAR_X).abs() < _OVER_THE_BAR) & (z > self.config.bar_height))
         self.strayed = (y.abs() > torch.where(x < STEP_TO, HALF_WIDTH, GOAL_Y + _MARGIN)) | (x > GOAL_X + _MARGIN)
         is_facing = self.side * rotation[:, 1, 0] > math.cos(math.radians(_GOAL_DEGREES))
         is_there = (self._to_goal().abs() < GOAL_RADIUS) & is_facing
         is_done = torch.stack([feet.amin(1) > BAR_X, feet.amin(1) > STEP_TO, is_there, torch.zeros_like(is_there)], 1)
         point = is_done.gather(1, self.points.long()[:, None])[:, 0] & ~self._has_failed()
         self.points = self.points + point
-        return {"point": point.float(), "fall": self.fallen.float()}
+        self.is_there = is_there & (self.points == 3) & ~self._has_failed()
+        return {"point": point.float(), "stay": self.is_there.float(), "fall": self.fallen.float()}
 
-    def _touches_bar(self, position: Tensor, rotation: Tensor) -> Tensor:
-        """By geometry, so that the rule is the same whichever geoms collide. Being over the bar counts as touching."""
-        ahead, higher = BAR_X - position[:, 0], self.config.bar_height + BAR_RADIUS - position[:, 2]
-        above_trunk = ahead * rotation[:, 0, 2] + higher * rotation[:, 2, 2]
-        return (ahead.abs() < self.half_trunk[0] + BAR_RADIUS) & (above_trunk < self.half_trunk[2] + BAR_RADIUS)
+    def _touches_bar(self) -> Tensor:
+        """By the geoms' bounding boxes, so that the rule is the same in training, where they do not collide."""
+        x, _, z = self.back.position[:, :, None].unbind(3)
+        offsets = torch.broadcast_tensors(BAR_X - x, _ALONG_THE_BAR.to(x), self.config.bar_height + BAR_RADIUS - z)
+        in_own_frame = torch.stack(offsets, 3) @ self.back.rotation
+        outside = ((in_own_frame - self.bounds[..., :3]).abs() - self.bounds[..., 3:]).relu()
+        return (outside.norm(dim=3) < BAR_RADIUS).flatten(1).any(1)
 
     def _to_goal(self) -> Tensor:
         """In the world's frame, as x + iy."""
@@ -131,10 +137,10 @@ class Course(Task):
         return self.fallen | self.touched_bar | self.strayed
 
     def terminated(self) -> Tensor:
-        return self._has_failed() | (self.points == 3)
+        return self._has_failed()
 
     def judge(self) -> Tensors:
-        scores = {"success": self.points == 3, "points": self.points}
+        scores = {"success": self.is_there, "points": self.points}
         return scores | {"fall_rate": self.fallen, "bar_touch_rate": self.touched_bar}
 
     def supply(self) -> Tensors:
@@ -147,4 +153,4 @@ class Course(Task):
         }
 
     def privileged(self) -> Tensor:
-        return torch.stack([self.points > 0, self.points > 1], 1).float()
+        return torch.stack([self.points > stage for stage in range(3)], 1).float()

@@ -59,7 +59,7 @@ class GaitGoals(Goals, Gait):
         """Goals take their place."""
 
     def _hold_commands(self, error: Tensor) -> Tensor:
-        return self.ended
+        return torch.zeros_like(self.ended)
 
     def _issue(self, ids: Tensor, readings: Tensors, memory: Tensors) -> None:
         super()._issue(ids, readings, memory)

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -197,12 +198,14 @@ def test_a_mirrored_walker_trades_its_legs_and_their_goals():
     assert of_goal == [0, 1, 2, 5, 6, 3, 4, 7, 8, 9, 12, 13, 10, 11, 14, 15]
 
 
-def test_at_the_end_every_world_is_a_probe_and_the_skills_all_but_stop():
+def test_at_the_end_every_world_is_a_probe_and_the_actor_stays_as_it_is():
     learner, collector = learner_on("walker_goals", name="skills", warmup_steps=0, steps_per_update=8, **SMALL)
     learner.observe(collector.collect(learner.act, 8)[0])
     learner.update(0.5)
     assert (learner.updates, learner.probes) == (8, 2)
+    before = deepcopy(learner.policy.actor.state_dict())
     learner.update(0.95)
+    torch.testing.assert_close(learner.policy.actor.state_dict(), before, atol=0, rtol=0)
     assert (learner.updates, learner.probes) == (9, 8)
     steps = collector.collect(learner.act, 1)[0]
     torch.testing.assert_close(steps.action[0], learner.policy.action(steps.observation[0]))

@@ -124,13 +124,14 @@ def test_the_course_pays_once_for_each_stage_in_its_order():
     assert [place(environment, *each).reward.item() for each in visits] == [0, 1, 0, 0, 1, 0, 0]
     assert not environment.judge()["success"]
     outcome = place(environment, *goal, side * math.pi / 2)
-    assert outcome.reward == 1
-    assert outcome.terminated
+    assert outcome.reward.item() == pytest.approx(1.005)
     assert environment.judge()["success"]
+    assert place(environment, goal[0], goal[1] + side * 0.5, 0.3, side * math.pi / 2).reward == 0
+    assert not environment.judge()["success"]
 
 
 @pytest.mark.parametrize(
-    ("where", "ends"), [((1, 0, 0.28), True), ((1, 0, 0.6), True), ((1, 0, 0.23), False), ((0.5, 0.9), True)]
+    ("where", "ends"), [((1, 0, 0.28), True), ((0.68, 0, 0.28), True), ((1, 0, 0.6), True), ((1, 0, 0.23), False), ((0.5, 0.9), True)]
 )
 def test_the_bar_can_only_be_passed_by_ducking(where, ends):
     assert place(on_the_course(), *where).terminated.item() == ends

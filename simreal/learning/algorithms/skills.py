@@ -118,7 +118,7 @@ class Skills(Replaying):
     @property
     def is_calibrating(self) -> bool:
         """A critic of skills that keep improving predicts too little."""
-        return self.progress > 1 - self.config.reachability.calibration_share
+        return self.progress >= 1 - self.config.reachability.calibration_share
 
     @property
     def probes(self) -> int:
@@ -126,6 +126,11 @@ class Skills(Replaying):
 
     def updates_due(self) -> int:
         return 1 if self.is_calibrating else super().updates_due()
+
+    def apply_lr(self) -> None:
+        super().apply_lr()
+        for group in self.optimizers["actor"].param_groups if self.is_calibrating else ():
+            group["lr"].zero_()
 
     def act(self, view: Tensors) -> Tensors:
         self.curriculum.probes = self.probes

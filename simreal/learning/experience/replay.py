@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from simreal._util.tensor_files import first_rows
 from simreal.control.observer import Tensors
 
 _BLOCK, _LEAST = 128, 1e-3
@@ -100,9 +101,7 @@ class Replay:
         return dict(zip(self.widths, rows.split(list(self.widths.values()), -1), strict=True))
 
     def state_dict(self) -> dict[str, Any]:
-        # torch would store the whole table behind a slice.
-        rows = self.table if len(self) == self.capacity else self.table[: len(self)].clone()
-        return {"rows": rows, "added": self.added}
+        return {"rows": first_rows(self.table, len(self)), "added": self.added}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.added = 0

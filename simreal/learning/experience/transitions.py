@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from simreal._util.tensor_files import first_rows
 from simreal.control.observer import Tensors
 from simreal.learning.experience.replay import Windows
 
@@ -106,10 +107,8 @@ class Transitions:
 
     def state_dict(self) -> dict[str, Any]:
         written = (self.added + self.size - self.capacity) * bool(self.added)
-        # torch would store the whole table behind a slice.
-        rows = self.table if written >= self.size else self.table[:written].clone()
         counts = {"added": self.added, "finals_added": self.finals_added, "marks": [*map(list, self.marks)]}
-        return {"rows": rows, "finals": self.finals} | counts
+        return {"rows": first_rows(self.table, written), "finals": self.finals} | counts
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.table = self.table.new_empty(self.size, self.table.shape[1])

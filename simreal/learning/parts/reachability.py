@@ -25,8 +25,8 @@ from simreal.learning.optimization.adam import Adam
 class ReachabilityConfig(Settings):
     probe_share: float = Field(default=0.25, gt=0, le=1)
     """The share of worlds that act as a deployed skill does, without exploration."""
-    calibration_share: float = Field(default=0.08, ge=0, lt=1)
-    """Over this last share of training, the skills all but stop changing, and every world is a probe."""
+    calibration_share: float = Field(default=0.08, ge=0, le=1)
+    """Over this last share of training, the actor stays as it is, and every world is a probe."""
     hidden: Layers = Field(default=[128, 128, 128])
     n_step: int = Field(default=12, ge=1, le=64)
     lr: PositiveFloat = 1e-3
@@ -47,10 +47,12 @@ class Reachability:
         self.replay = Replay(config.replay_size, columns, device)
 
     def observe(self, steps: StepSequence) -> None:
-        ended = steps.goal_ended | steps.terminated
-        reward = steps.goal_reached.float()
-        reached, going_on, last = rollout_windows(reward, ended, steps.done, 1.0, self.config.n_step)
-        following = steps.next_observation.take_along_dim(last[..., None], 0)
+        """A window stops short of a shove, since those of training say nothing of a goal."""
+        shoved = steps.fields.get("surprised", torch.zeros_like(steps.terminated))
+        ended = (steps.goal_ended | steps.terminated) & ~shoved
+        reward = (steps.goal_reached & ~shoved).float()
+        reached, going_on, last = rollout_windows(reward, ended, steps.done | shoved, 1.0, self.config.n_step)
+        following = steps.observation.where(shoved[..., None], steps.next_observation).take_along_dim(last[..., None], 0)
         self.critic.normalizer.update(steps.observation)
         outcome = {"reached": reached[..., None], "going_on": going_on[..., None], "next_observation": following}
         self.replay.add({"observation": steps.observation} | outcome)
