@@ -31,6 +31,7 @@ benchmarks: $(VENV)/.installed-benchmarks $(VENV)/.installed-test
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/particles.py
 	$(BIN)/python benchmarks/skills.py
+	$(BIN)/python benchmarks/emulated_course.py
 	$(BIN)/python benchmarks/sweeps.py
 	$(BIN)/python benchmarks/samplers.py
 	$(BIN)/python benchmarks/runtime.py

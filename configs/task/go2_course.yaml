@@ -28,7 +28,7 @@ tuned:
   hierarchy:
     steps: 5_000_000
     worlds: 256
-    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.5], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], persistence: 0.9, persistence_steps: 2_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 800_000, warmup_steps: 100_000}
+    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.5], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], bold_steps: 2_000_000, novelty: {position.x: 5e-4}, persistence: 0.9, persistence_steps: 2_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 800_000, warmup_steps: 100_000}
   sac:
     steps: 5_000_000
     worlds: 256

@@ -33,7 +33,7 @@ STEP_FROM, STEP_TO = 2.2, 3.2
 HALF_WIDTH = 0.8
 GOAL_X, GOAL_Y, GOAL_RADIUS = 4.0, 1.2, 0.4
 _GOAL_DEGREES = 45  # from facing away from the lane
-_MARGIN = 0.8  # of floor beyond the goals
+_MARGIN = 0.8  # of floor behind the start and beyond the goals
 _OVER_THE_BAR = 0.1  # m, to either side
 _ALONG_THE_BAR = torch.tensor([-0.05, 0, 0.05])  # m, from a geom's middle
 _START_METRES, _START_RADIANS = 0.2, 0.3
@@ -73,6 +73,7 @@ class Course(Task):
         self.ground = self.per_world(dtype=torch.float64)
         self.points = self.per_world()
         self.is_there = self.per_world(dtype=torch.bool)
+        self.has_stood = self.per_world(dtype=torch.bool)
         self.fallen = self.per_world(dtype=torch.bool)
         self.touched_bar = self.per_world(dtype=torch.bool)
         self.strayed = self.per_world(dtype=torch.bool)
@@ -109,9 +110,12 @@ class Course(Task):
         x, y, z = position.T
         feet = self.feet.position[..., 0]
         self.ground = self.config.step_height * ((feet > STEP_FROM) & (feet < STEP_TO)).double().mean(1)
-        self.fallen = (rotation[:, 2, 2] < math.cos(math.radians(_FALL_DEGREES))) | (z - self.ground < _FALL_HEIGHT)
+        self.has_stood = self.has_stood | (z > 1.5 * _FALL_HEIGHT)  # an emulated robot starts on its belly
+        is_low = self.has_stood & (z - self.ground < _FALL_HEIGHT)
+        self.fallen = is_low | (rotation[:, 2, 2] < math.cos(math.radians(_FALL_DEGREES)))
         self.touched_bar = self._touches_bar() | (((x - BAR_X).abs() < _OVER_THE_BAR) & (z > self.config.bar_height))
-        self.strayed = (y.abs() > torch.where(x < STEP_TO, HALF_WIDTH, GOAL_Y + _MARGIN)) | (x > GOAL_X + _MARGIN)
+        half_width = torch.where(x < STEP_TO, HALF_WIDTH, GOAL_Y + _MARGIN)
+        self.strayed = (y.abs() > half_width) | (x < -_MARGIN) | (x > GOAL_X + _MARGIN)
         is_facing = self.side * rotation[:, 1, 0] > math.cos(math.radians(_GOAL_DEGREES))
         is_there = (self._to_goal().abs() < GOAL_RADIUS) & is_facing
         is_done = torch.stack([feet.amin(1) > BAR_X, feet.amin(1) > STEP_TO, is_there, torch.zeros_like(is_there)], 1)

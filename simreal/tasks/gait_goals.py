@@ -1,7 +1,7 @@
 """Hold goals for the base's height, tilt and velocity, on a gait clock: `go2_goals`."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar, Self
 
 import mujoco
 import torch
@@ -35,7 +35,7 @@ class GaitGoalsConfig(GoalsConfig, GaitConfig):
 class GaitGoals(Goals, Gait):
     """It is paid as a walker is, with its goal for a command. A feature without a goal is to stay as at rest."""
 
-    Config = GaitGoalsConfig
+    Config: ClassVar[type[GaitGoalsConfig]] = GaitGoalsConfig
     config: GaitGoalsConfig
 
     def __init__(self, config: GaitGoalsConfig, worlds: Worlds, training: bool) -> None:

@@ -1,7 +1,7 @@
 """Reach one goal after another, with no task: `walker_goals` and `go1_goals`. Another robot needs only YAML."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar, Self
 
 import mujoco
 import torch
@@ -47,7 +47,7 @@ class Goals(Task):
     The next is issued on the spot.
     """
 
-    Config = GoalsConfig
+    Config: ClassVar[type[GoalsConfig]] = GoalsConfig
     config: GoalsConfig
 
     def __init__(self, config: GoalsConfig, worlds: Worlds, training: bool) -> None:

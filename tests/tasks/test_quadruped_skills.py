@@ -131,7 +131,8 @@ def test_the_course_pays_once_for_each_stage_in_its_order():
 
 
 @pytest.mark.parametrize(
-    ("where", "ends"), [((1, 0, 0.28), True), ((0.68, 0, 0.28), True), ((1, 0, 0.6), True), ((1, 0, 0.23), False), ((0.5, 0.9), True)]
+    ("where", "ends"),
+    [((1, 0, 0.28), True), ((0.68, 0, 0.28), True), ((1, 0, 0.6), True), ((1, 0, 0.23), False), ((0.5, 0.9), True)],
 )
 def test_the_bar_can_only_be_passed_by_ducking(where, ends):
     assert place(on_the_course(), *where).terminated.item() == ends

@@ -94,5 +94,5 @@ class _FusedMLP(torch.autograd.Function):
                 zip(slopes.contiguous().to(context.dtype), context.layers, strict=True)
             )
         ]
-        along_weights = gradients or [None] * len(every)
+        along_weights: Sequence[Tensor | None] = gradients if of_weights else [None] * len(every)
         return None, None, torch.stack(along_rows).to(slopes.dtype) if of_rows else None, *along_weights

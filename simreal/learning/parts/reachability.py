@@ -52,7 +52,9 @@ class Reachability:
         ended = (steps.goal_ended | steps.terminated) & ~shoved
         reward = (steps.goal_reached & ~shoved).float()
         reached, going_on, last = rollout_windows(reward, ended, steps.done | shoved, 1.0, self.config.n_step)
-        following = steps.observation.where(shoved[..., None], steps.next_observation).take_along_dim(last[..., None], 0)
+        following = steps.observation.where(shoved[..., None], steps.next_observation).take_along_dim(
+            last[..., None], 0
+        )
         self.critic.normalizer.update(steps.observation)
         outcome = {"reached": reached[..., None], "going_on": going_on[..., None], "next_observation": following}
         self.replay.add({"observation": steps.observation} | outcome)
