@@ -8,6 +8,7 @@ task:
   sensors: [joint_pos, joint_vel, gyro, orientation]
   observation: [joint_pos, joint_vel, gyro, gravity.x, gravity.y, velocity, height, last_action, filtered_target, clock, position, heading, to_goal]
   clock_hz: 2.5
+  mirror: {swap: {FR: FL, RR: RL}, negate: ["*_hip_joint"]}
   action_scale: {"*_hip_joint": 0.6, "*_thigh_joint": 1.0, "*_calf_joint": 1.0}
   action_filter_hz: 12
   max_speed: {"*": 25, "*_calf_joint": 15}
@@ -26,9 +27,9 @@ twin:
 algo: hierarchy
 tuned:
   hierarchy:
-    steps: 5_000_000
+    steps: 4_000_000
     worlds: 256
-    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.5], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], bold_steps: 2_000_000, novelty: {position.x: 5e-4}, persistence: 0.9, persistence_steps: 2_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 800_000, warmup_steps: 100_000}
+    algo: {skills: "simreal:go2_skills.pt", interval: 10, horizon: 20, atoms: 51, value_range: [-1.2, 3.5], n_step: 11, batch_size: 256, steps_per_update: 80, lr: 1e-3, critic_hidden: [256, 128], mirror: true, bold_steps: 2_000_000, novelty: {position.x: 5e-4}, persistence: 0.9, persistence_steps: 2_000_000, target_entropy: -0.3, final_share: 0.1, replay_size: 800_000, warmup_steps: 100_000}
   sac:
     steps: 5_000_000
     worlds: 256

@@ -27,7 +27,6 @@ twin:
   ticks: {"*": 0.0003835}
 algo: skills
 tuned:
-  pretrained: {algo: {skills: "simreal:walker_skills.pt"}}
   skills:
     steps: 7_500_000
     worlds: 256

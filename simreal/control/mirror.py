@@ -44,27 +44,31 @@ def find_reflection(observer: Observer) -> Reflection:
     if not (torch.allclose(home @ output, home, atol=1e-5) and torch.allclose(scale @ output.abs(), scale)):
         raise SimrealError("task.mirror does not map the home pose and action scales onto themselves. Check `negate`.")
     of_memory = {name: action if name == "last_action" else output for name in observer.actions.memory_sizes}
-    frame = _probe(observer, _InputMirror(interface), of_memory, is_mirrored=False)
-    mirrored_frame = _probe(observer, _InputMirror(interface), of_memory, is_mirrored=True)
+    frame = _probe(observer, InputMirror(interface), of_memory, is_mirrored=False)
+    mirrored_frame = _probe(observer, InputMirror(interface), of_memory, is_mirrored=True)
     matrix = _matching(frame, mirrored_frame, "task.observation")
     return Reflection(torch.block_diag(*[matrix] * interface.history), action)
 
 
-class _InputMirror:
+class InputMirror:
     """Mirrors a controller's inputs. Two whose names `swap` turns into each other trade places."""
 
     def __init__(self, interface: Interface) -> None:
         assert interface.mirror
+        self.elements = interface.elements
         inputs = {
             name: each for name, each in interface.inputs.items() if not interface.goals or name not in GOAL_INPUTS
         }
         self.matrices = {name: _of_input(name, each, interface.mirror) for name, each in inputs.items()}
         self.images = {name: image for name in inputs if (image := _swapped(name, interface.mirror)) in inputs}
         if interface.goals:
-            features = Features(interface.goals.names, interface.elements)
-            readings = _drawn(self.matrices, torch.Generator().manual_seed(0))
-            goal = _matching(features(readings), features(self(readings)), "task.goals")
+            goal = self.of_features(interface.goals.names)
             self.matrices |= {"goal": goal, "goal_mask": goal.abs(), "goal_steps": torch.eye(1)}
+
+    def of_features(self, names: list[str]) -> Tensor:
+        features = Features(names, self.elements)
+        readings = _drawn(self.matrices, torch.Generator().manual_seed(0))
+        return _matching(features(readings), features(self(readings)), "The list of goal features")
 
     def __call__(self, readings: Tensors) -> Tensors:
         return {name: readings[self.images.get(name, name)] @ matrix for name, matrix in self.matrices.items()}
@@ -83,7 +87,7 @@ def _drawn(matrices: Tensors, generator: torch.Generator) -> Tensors:
     return {name: torch.randn(_PROBES, len(each), generator=generator) for name, each in matrices.items()}
 
 
-def _probe(observer: Observer, inputs: _InputMirror, of_memory: Tensors, is_mirrored: bool) -> Tensor:
+def _probe(observer: Observer, inputs: InputMirror, of_memory: Tensors, is_mirrored: bool) -> Tensor:
     """The frame after enough random steps to fill every term's history. The steps are the same in each call."""
     generator = torch.Generator().manual_seed(0)
     memory = observer.fresh_memory(_PROBES)

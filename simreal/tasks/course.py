@@ -96,8 +96,8 @@ class Course(Task):
 
     @classmethod
     def supplies(cls, model: mujoco.MjModel, config: CourseConfig) -> dict[str, Input]:
-        place = {"position": Input(["x", "y"], "external", "m"), "heading": Input(["cos", "sin"], "external")}
-        return ODOMETRY | place | {"to_goal": Input(["ahead", "left"], "external", "m")}
+        planar = {"position": (["x", "y"], "m"), "heading": (["cos", "sin"], ""), "to_goal": (["ahead", "left"], "m")}
+        return ODOMETRY | {name: Input(axes, "external", unit, [1, -1]) for name, (axes, unit) in planar.items()}
 
     def reset(self, ids: Tensor) -> None:
         count = len(ids)
@@ -157,4 +157,4 @@ class Course(Task):
         }
 
     def privileged(self) -> Tensor:
-        return torch.stack([self.points > stage for stage in range(3)], 1).float()
+        return self.points[:, None]

@@ -115,6 +115,13 @@ def test_penalties_grow_and_the_bonus_for_novelty_fades():
         assert learner.transitions(steps)["reward"][0, :4].tolist() == pytest.approx(rewards)
 
 
+def test_a_mirrored_decision_goes_and_turns_to_the_other_side():
+    learner, collector = hierarchy("go2_course", skills="simreal:go2_skills.pt", mirror=True)
+    batch = learner.mirror({"state": torch.ones(2, learner.state_size), "action": torch.ones(2, 13)})
+    assert batch["action"][1].tolist() == [*[1] * 6, 1, 1, -1, 1, -1, -1, 1]
+    assert batch["state"][1, collector.environment.observer.labels.index("to_goal.left")] == -1
+
+
 def test_skills_stay_frozen_and_hopeless_spaces_are_hidden():
     learner, collector = hierarchy(min_reachability=0.3)
     skills = learner.policy.skills

@@ -63,6 +63,8 @@ def small(case):
         algo["replay_size"] = 1000
     if "reachability" in algo:
         algo |= {"critic_hidden": [8], "reachability": algo["reachability"] | {"replay_size": 1000}}
+    if name == "pretrained":
+        algo["skills"] = simreal.train(**small("skills"))
     if name == "distill":
         algo["teacher"] = simreal.train(**common, algo={"name": "teacher", **_FALLING})
     if name in ("bc", "cql"):

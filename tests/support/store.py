@@ -20,8 +20,8 @@ import simreal
 from simreal.runs.setup import learner_class
 
 STORED = Path(__file__).resolve().parents[1] / "stored"
-VARIANTS = ["sac blocks", "model_ddpg gp", "ppo gru", "ppo camera"]
-SMALLER = {"recurrent_size": 4, "latent_size": 2, "model_width": 8, "weights_hidden": [4], "skills": "learners/skills"}
+VARIANTS = ["sac blocks", "model_ddpg gp", "ppo gru", "ppo camera", "skills gait"]
+SMALLER = {"recurrent_size": 4, "latent_size": 2, "model_width": 8, "weights_hidden": [4]}
 PATIENT = {"guard": {"stale_periods": 100, "range_margin": 1}}
 READINGS = {"joint_pos": [0.3], "joint_vel": [-1.0]}
 
@@ -32,6 +32,10 @@ def train_learners():
         if case == "ppo camera":
             settings["task"]["camera"] = {"size": 16}
             settings["algo"]["vision"] = {"latent": 4, "inverse_weight": 1}
+        if case == "hierarchy":
+            settings["algo"]["skills"] = "learners/skills"
+        if case == "skills gait":
+            settings["task"] |= {"goals": {"steps": 8, "hold": 4}, "settle_seconds": 0.1}
         known = learner_class(settings["algo"]["name"]).Config.model_fields
         settings["algo"] |= {key: value for key, value in SMALLER.items() if key in known}
         simreal.train(**settings | {"steps": 128}, out=f"learners/{case}")

@@ -6,6 +6,7 @@ The critic also sees how many steps ago the decision was made, so it learns from
 """
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
@@ -24,6 +25,7 @@ from simreal.learning.networks.skill import HierarchyPolicy, SkillPolicy
 from simreal.learning.networks.temperature import Temperature
 from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_losses
+from simreal.learning.parts.relabelling import Mirroring
 from simreal.learning.parts.skill_file import load_skills
 from simreal.learning.replaying import Replaying
 
@@ -53,6 +55,8 @@ class HierarchyConfig(QCriticConfig):
     """Penalties grow from nothing over so many steps. Met from the start, they teach a robot to stand still."""
     novelty: dict[str, NonNegativeFloat] = Field(default={})
     """Numbers of the observation, each with the weight of a bonus for its rare values. It fades over `bold_steps`."""
+    mirror: bool = False
+    """Replay half of each batch as its mirror image. The skills must have learned that way too."""
     horizon: PositiveInt = 10
     steps_per_update: PositiveFloat = 48
     warmup_steps: NonNegativeInt = 30_000
@@ -122,6 +126,7 @@ class Hierarchy(Replaying):
         self.add_optimizer("actor", {actors: 1.0, self.space_temperature: factor, self.goal_temperature: factor})
         self.mixed_networks.append(actors)
         self.normalizers.append(policy.normalizer)
+        self.mirror = Mirroring(observer, self.state, self.device, skills.goals) if config.mirror else None
         require_known("number of the observation in algo.novelty", config.novelty, observer.labels)
         self.novelty = torch.tensor([config.novelty.get(label, 0.0) for label in observer.labels], device=self.device)
 
@@ -162,6 +167,10 @@ class Hierarchy(Replaying):
         """Σ w max(z² - 4, 0), over standard scores z. It shrinks as such values become common."""
         excess = (self.policy.normalizer(observation).square() - 4).relu()
         return excess[..., -len(self.novelty) :] @ self.novelty * (self.steps_seen > 0)
+
+    def batches(self, count: int) -> Iterator[Tensors]:
+        batches = super().batches(count)
+        return map(self.mirror, batches) if self.mirror else batches
 
     def soft_value(self, state: Tensor, draws: int, generator: torch.Generator, target: bool) -> tuple[Tensor, _Terms]:
         """V, and what the temperatures need. Where spaces are drawn, its gradient is still that of the whole sum."""

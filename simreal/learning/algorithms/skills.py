@@ -35,7 +35,7 @@ _GOALS_REMEMBERED = 100  # by the running share of reached goals, in each space
 
 
 class SkillsConfig(SoftActorConfig, QCriticConfig):
-    skills: Annotated[Path | None, KeptAs("first_skills.pt")] = None
+    skills: Annotated[Path | None, KeptAs("first/skills.pt")] = None
     """Skills to start from, with their networks' sizes: a run of `algo=skills`, or its skills.pt."""
     horizon: PositiveInt = 24
     steps_per_update: PositiveFloat = 32

@@ -4,10 +4,11 @@ import torch
 
 from simreal._util.errors import SimrealError
 from simreal.control.goals import GoalReward, GoalSetter
-from simreal.control.mirror import find_reflection
+from simreal.control.mirror import InputMirror, find_reflection
 from simreal.control.observer import Observer, Tensors
 from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.networks.network import Widths
+from simreal.spec.goal_spaces import GoalSpaces
 
 _MEAN_STRETCH = 24  # steps
 
@@ -44,7 +45,10 @@ def in_hindsight(steps: StepSequence, setter: GoalSetter, reward: GoalReward, ge
 class Mirroring:
     """Replaces the second half of a batch with its mirror image."""
 
-    def __init__(self, observer: Observer, state: Widths, device: torch.device) -> None:
+    def __init__(
+        self, observer: Observer, state: Widths, device: torch.device, goals: GoalSpaces | None = None
+    ) -> None:
+        """With `goals`, the actions are a hierarchy's decisions in those spaces."""
         if state.get("privileged", 0) > 1 or state.keys() - {"observation", "privileged"}:
             raise SimrealError(
                 "There is no rule for mirroring what only the critic sees. "
@@ -52,10 +56,14 @@ class Mirroring:
             )
         reflection = find_reflection(observer)
         of_state = torch.block_diag(reflection.observation, torch.eye(state.get("privileged", 0))).to(device)
+        of_action = reflection.action
+        if goals:
+            of_goal = InputMirror(observer.interface).of_features(goals.names)
+            of_action = torch.block_diag(of_goal.abs(), of_goal, torch.eye(1))
         self.matrices = {
             **dict.fromkeys(("state", "next_state"), of_state),
             **dict.fromkeys(("observation", "next_observation"), reflection.observation.to(device)),
-            **dict.fromkeys(("action", "suggested_action"), reflection.action.to(device)),
+            **dict.fromkeys(("action", "suggested_action"), of_action.to(device)),
         }
 
     def __call__(self, batch: Tensors) -> Tensors:
