@@ -52,6 +52,7 @@ def learn_from(case, rollouts):
     task, algo = CASES[case]
     whole = {"minibatches": 1, "epopt": 1.0} if "minibatches" in algo else {"actor_every": 1}
     whole |= {"symmetric": False} if case == "sac" else {}  # Adam would amplify the rounding of a gradient of zero
+    whole |= {"hindsight_share": 0} if case == "skills" else {}  # its draws would differ by rank too
     practice = Practice(task, algo | whole, rollouts[0].worlds)
     learner = practice.learner()
     ranks.copy_first(learner.modules.state_dict().values())
