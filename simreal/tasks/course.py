@@ -7,7 +7,7 @@
                                                    (  or  )
 
 The start is the origin of its odometry. It earns a point for each of the bar, the step and the goal, and a
-little for each step that it stays there. So it has learned to stop, which a robot whose episode never ends needs.
+little for each step that it stays there. A real robot's episode does not end, so it must not run on.
 """
 
 import math
