@@ -44,8 +44,9 @@ def find_reflection(observer: Observer) -> Reflection:
     if not (torch.allclose(home @ output, home, atol=1e-5) and torch.allclose(scale @ output.abs(), scale)):
         raise SimrealError("task.mirror does not map the home pose and action scales onto themselves. Check `negate`.")
     of_memory = {name: action if name == "last_action" else output for name in observer.actions.memory_sizes}
-    frame = _probe(observer, InputMirror(interface), of_memory, is_mirrored=False)
-    mirrored_frame = _probe(observer, InputMirror(interface), of_memory, is_mirrored=True)
+    inputs = InputMirror(interface)
+    frame = _probe(observer, inputs, of_memory, is_mirrored=False)
+    mirrored_frame = _probe(observer, inputs, of_memory, is_mirrored=True)
     matrix = _matching(frame, mirrored_frame, "task.observation")
     return Reflection(torch.block_diag(*[matrix] * interface.history), action)
 

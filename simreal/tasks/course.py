@@ -21,10 +21,9 @@ from torch import Tensor
 from simreal._util.errors import SimrealError
 from simreal.control.observer import Tensors
 from simreal.control.rotations import to_matrix
-from simreal.sim.terrain.landscape import EDGES
+from simreal.sim.terrain.landscape import EDGES, let_catch_on_edges
 from simreal.sim.worlds import Worlds
 from simreal.spec.interface import Input
-from simreal.spec.patterns import matching
 from simreal.tasks.base import Task, TaskConfig
 from simreal.tasks.odometry import ODOMETRY, odometry
 
@@ -91,8 +90,7 @@ class Course(Task):
         for side in (-1, 1):
             disc = {"pos": [GOAL_X, side * GOAL_Y, 0], "size": [GOAL_RADIUS, 0.002, 0], "rgba": [0.3, 0.7, 0.4, 1]}
             world.add_site(type=_Geom.mjGEOM_CYLINDER, **disc)
-        for name in matching(config.shins, [geom.name for geom in spec.geoms if geom.name], "geom in task.shins"):
-            spec.geom(name).contype |= EDGES
+        let_catch_on_edges(spec, config.shins)
 
     @classmethod
     def supplies(cls, model: mujoco.MjModel, config: CourseConfig) -> dict[str, Input]:
@@ -119,9 +117,9 @@ class Course(Task):
         is_facing = self.side * rotation[:, 1, 0] > math.cos(math.radians(_GOAL_DEGREES))
         is_there = (self._to_goal().abs() < GOAL_RADIUS) & is_facing
         is_done = torch.stack([feet.amin(1) > BAR_X, feet.amin(1) > STEP_TO, is_there, torch.zeros_like(is_there)], 1)
-        point = is_done.gather(1, self.points.long()[:, None])[:, 0] & ~self._has_failed()
+        point = is_done.gather(1, self.points.long()[:, None])[:, 0] & ~self.terminated()
         self.points = self.points + point
-        self.is_there = is_there & (self.points == 3) & ~self._has_failed()
+        self.is_there = is_there & (self.points == 3) & ~self.terminated()
         return {"point": point.float(), "stay": self.is_there.float(), "fall": self.fallen.float()}
 
     def _touches_bar(self) -> Tensor:
@@ -137,11 +135,8 @@ class Course(Task):
         x, y, _ = self.robot.position.T
         return torch.complex(GOAL_X - x, GOAL_Y * self.side - y)
 
-    def _has_failed(self) -> Tensor:
-        return self.fallen | self.touched_bar | self.strayed
-
     def terminated(self) -> Tensor:
-        return self._has_failed()
+        return self.fallen | self.touched_bar | self.strayed
 
     def judge(self) -> Tensors:
         scores = {"success": self.is_there, "points": self.points}

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from simreal._util.errors import SimrealError
 from simreal._util.settings import Fraction
-from simreal.sim.terrain.landscape import EDGES, Landscape
+from simreal.sim.terrain.landscape import Landscape, let_catch_on_edges
 from simreal.sim.terrain.layout import FAR, FINISH, RUN, Course, Terrain
 from simreal.sim.worlds import Worlds
-from simreal.spec.patterns import matching
 from simreal.tasks.gait import Gait, GaitConfig
 
 # Each level's share of the full size. Training goes past it: a policy is worst at the edge of what it has seen.
@@ -76,9 +75,7 @@ class Walk(Gait):
     def furnish(cls, spec: mujoco.MjSpec, config: WalkConfig) -> None:
         if config.terrain.sizes:
             _landscape(config.terrain).add_to(spec)
-        geoms = [geom.name for geom in spec.geoms if geom.name]
-        for name in matching(config.shins, geoms, "geom in task.shins"):
-            spec.geom(name).contype |= EDGES
+        let_catch_on_edges(spec, config.shins)
 
     def ground_height(self, points: Tensor) -> Tensor:
         """[worlds, n, 2] in the world's x and y -> [worlds, n]"""

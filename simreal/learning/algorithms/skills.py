@@ -214,7 +214,9 @@ class Skills(Replaying):
             return metrics
         step = partial(self.reachability.gradient_step, optimizer=self.optimizers["reachability"])
         step = partial(self.run_traced, "reachability", step)
-        steps = round(self.fresh_steps / self.config.reachability.probe_share**self.is_calibrating)
+        steps = self.fresh_steps
+        if self.is_calibrating:  # so that a probe's step is still learned from as often
+            steps = round(steps / self.config.reachability.probe_share)
         for batch in self.reachability.batches(steps, self.rng):
             metrics |= self.run_step("reachability", step, self.mirror(batch) if self.mirror else batch)
         return metrics

@@ -8,12 +8,18 @@ import mujoco
 import numpy as np
 
 from simreal.sim.terrain.layout import CELL, FAR, HALF_WIDTH, NEAR, RUN, TREAD, Course, Kind
+from simreal.spec.patterns import matching
 
 SPACING = 30.0  # between courses
 EDGES = 1 << 8
 """A geom with this bit in its contype collides with steps."""
 _SUNK = 0.005  # the bumps' hollows lie under the floor, or a foot there would touch both
 _COLOUR = [0.78, 0.68, 0.52, 1.0]
+
+
+def let_catch_on_edges(spec: mujoco.MjSpec, shins: list[str]) -> None:
+    for name in matching(shins, [geom.name for geom in spec.geoms if geom.name], "geom in task.shins"):
+        spec.geom(name).contype |= EDGES
 
 
 class Landscape:
