@@ -1,6 +1,6 @@
 """A stack of ReLU networks as one node of autograd, for a CPU.
 
-Left to autograd, a third of a critic's time goes to copies: to slicing the members, casting, and mismatched layouts.
+Left to autograd, much of a critic's time goes to copies: to slicing the members, casting, and mismatched layouts.
 """
 
 from collections.abc import Collection, Sequence

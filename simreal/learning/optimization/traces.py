@@ -1,7 +1,7 @@
 """A CPU's counterpart of a CUDA graph: the kernels that a function ran, replayed by TorchScript's interpreter.
 
 A replay has no Python, no autograd and no hold on the interpreter's lock, so two can run on two cores. The rules are
-those of `graphs.py`. The graph is built through private names of torch, which halves the time of a SAC update.
+those of `graphs.py`. It is built through private names of torch, for a SAC update of 3.5 ms in place of 6.
 """
 
 from collections import Counter
