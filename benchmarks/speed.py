@@ -136,7 +136,7 @@ def sac(updates=100):
 
         return work
 
-    return race({"simreal": ours, "stable-baselines3": peer(stable_baselines3), "sbx": peer(sbx)}, rounds=7)
+    return race({"simreal": ours, "stable-baselines3": peer(stable_baselines3), "sbx": peer(sbx)}, rounds=21)
 
 
 def svpg(task, worlds, recurrent="none", updates=20):

@@ -77,6 +77,14 @@ def test_traced_steps_learn_exactly_what_plain_ones_do(task, algo):
     assert bool(traced.traces.replays) == hasattr(traced, "actor_loss")
 
 
+def test_a_trace_follows_weights_that_were_equal_when_it_was_recorded():
+    first, second, traces = torch.zeros(2), torch.zeros(2), Traces()
+    for value in [0.0] * 6 + [1.0, 2.0, 3.0]:
+        second.fill_(value)
+        results = traces.run("step", lambda batch: {"y": batch["x"] + first + second.double()[1]}, {"x": torch.ones(2)})
+        assert results["y"].tolist() == [1 + value] * 2
+
+
 def test_a_step_that_reads_a_value_is_not_traced_in_silence():
     traces = Traces()
     with pytest.raises(RuntimeError, match="hands a value to Python"):

@@ -19,7 +19,6 @@ from simreal.learning.learner import Inputs, PolicyConfig, QEstimate, continuous
 from simreal.learning.networks.exploration import SquashedExploration
 from simreal.learning.networks.policy import Policy
 from simreal.learning.networks.temperature import Temperature
-from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, q_estimate, td_losses
 from simreal.learning.replaying import DataConfig, Replaying
 
@@ -121,9 +120,7 @@ class CQL(Replaying):
         return self.actor.loss(state, output, self.critic.minimum, generator)
 
     def gradient_step(self, batch: Tensors) -> Tensors:
-        reported = minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss)
-        polyak_update(self.critic.target, self.critic.online, self.config.tau)
-        return reported
+        return minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss, polyak=self.critic)
 
     def q_values(self, view: Tensors, generator: torch.Generator) -> QEstimate:
         action, bonus = self.actor.sample(join(view, self.state), generator)

@@ -23,7 +23,6 @@ from simreal.learning.networks.exploration import choose
 from simreal.learning.networks.network import Architecture
 from simreal.learning.networks.skill import HierarchyPolicy, SkillPolicy
 from simreal.learning.networks.temperature import Temperature
-from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_losses
 from simreal.learning.parts.relabelling import Mirroring
 from simreal.learning.parts.skill_file import load_skills
@@ -225,9 +224,7 @@ class Hierarchy(Replaying):
         }
 
     def gradient_step(self, batch: Tensors) -> Tensors:
-        reported = minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss)
-        polyak_update(self.critic.target, self.critic.online, self.config.tau)
-        return reported
+        return minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss, polyak=self.critic)
 
     def report(self, rows: Tensors) -> Tensors:
         chosen = zip(self.space_names, rows["probability"].mean(0), strict=True) if "probability" in rows else ()

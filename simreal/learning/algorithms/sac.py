@@ -19,7 +19,6 @@ from simreal.learning.learner import PolicyConfig, QEstimate, continuous_action_
 from simreal.learning.networks.exploration import AutoregressiveExploration, SquashedExploration
 from simreal.learning.networks.policy import Policy
 from simreal.learning.networks.temperature import Temperature
-from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.q_critic import QCriticConfig, Value, add_critic, minimize_both, q_estimate, td_losses
 from simreal.learning.parts.replay_weights import WeightsConfig, build_sampler
 from simreal.learning.replaying import DataConfig, Replaying
@@ -112,9 +111,7 @@ class SAC(Replaying):
         return self.actor.loss(batch["state"], self.policy.output(batch["state"]), self.critic.minimum, generator)
 
     def gradient_step(self, batch: Tensors) -> Tensors:
-        reported = minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss)
-        polyak_update(self.critic.target, self.critic.online, self.config.tau)
-        return reported
+        return minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss, polyak=self.critic)
 
     def q_values(self, view: Tensors, generator: torch.Generator) -> QEstimate:
         return q_estimate(self, self.critic, view, *self.actor.sample(join(view, self.state), generator))

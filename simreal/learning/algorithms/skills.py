@@ -20,7 +20,6 @@ from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.learner import Layers, continuous_action_size
 from simreal.learning.networks.network import Architecture
 from simreal.learning.networks.skill import SkillPolicy
-from simreal.learning.networks.twin_critic import polyak_update
 from simreal.learning.parts.curriculum import Curriculum, CurriculumConfig
 from simreal.learning.parts.q_critic import QCriticConfig, add_critic, minimize_both, td_losses
 from simreal.learning.parts.reachability import Reachability, ReachabilityConfig
@@ -204,9 +203,7 @@ class Skills(Replaying):
         return loss, reported
 
     def gradient_step(self, batch: Tensors) -> Tensors:
-        reported = minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss)
-        polyak_update(self.critic.target, self.critic.online, self.config.tau)
-        return reported
+        return minimize_both(self, self.config, batch, self.critic_loss, self.actor_loss, polyak=self.critic)
 
     def update(self, progress: float) -> Tensors:
         metrics = super().update(progress)

@@ -105,7 +105,8 @@ class TwinCritic(nn.Module):
     def minimum(self, state: Tensor, action: Tensor, target: bool = False) -> Tensor:
         """This and `first` have a gradient only along the action."""
         networks = self.target if target else self.online
-        return self._values(networks(self._inputs(state, action), frozen=slice(None))).min(0).values
+        values = self._values(networks(self._inputs(state, action), frozen=slice(None)))
+        return values.min(0).values if values.requires_grad else values.amin(0)  # each is the quicker there
 
     def first(self, state: Tensor, action: Tensor) -> Tensor:
         return self._values(self.online(self._inputs(state, action), frozen=slice(1)))[0]

@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from simreal.control.observer import Tensors
 from simreal.learning.optimization.graphs import WARM_UPS, Step
 
+_ATEN = torch.ops.aten
 _PASSED_AS_INT = (torch.dtype, torch.layout, torch.memory_format)
 
 
@@ -23,7 +24,11 @@ def _place(tensor: Tensor) -> Hashable:
 
 
 class _Recorder(TorchDispatchMode):
-    """Knows a tensor by its place in memory, and so keeps all alive. What it did not see being made is an input."""
+    """Knows a tensor by its place in memory, and so keeps all alive.
+
+    One that it did not see being made, such as a weight, is a constant of the graph, which shares its memory. Views of
+    those cost a replay nothing, so a weight's cast and an empty buffer are allocated once, and are constants too.
+    """
 
     def __init__(self, batch: Tensors) -> None:
         super().__init__()
@@ -32,7 +37,7 @@ class _Recorder(TorchDispatchMode):
         self.alive: list[Tensor] = []
         self.given: dict[Hashable, Any] = {}
         self.inputs: list[Any] = []
-        """Those after the batch: weights, buffers, generators and types."""
+        """Those after the batch: generators and types."""
 
     def _add_input(self, kind: Any) -> Any:
         return self.graph.addInput().setType(kind)
@@ -51,7 +56,9 @@ class _Recorder(TorchDispatchMode):
             thing = torch.tensor(thing)
         if isinstance(thing, Tensor):
             place = _place(thing)
-            return self.made.get(place) or self._given(place, thing.detach(), torch._C.TensorType.get())
+            if place not in self.made and place not in self.given:
+                self.given[place] = self.graph.insertConstant(thing.detach())
+            return self.made.get(place) or self.given[place]
         if isinstance(thing, list | tuple):
             items = [self.value(each, kind.getElementType()) for each in thing]
             return self._append("prim::ListConstruct", items, [kind])[0]
@@ -70,9 +77,18 @@ class _Recorder(TorchDispatchMode):
         result = kernel(*arguments, **keywords)
         if torch.Tag.data_dependent_output in kernel.tags:
             raise RuntimeError(f"{kernel} hands a value to Python, which a replay would not see.")
-        is_known = isinstance(result, Tensor) and _place(result) in self.made
-        if kernel.is_view and (is_known or _place(arguments[0]) not in self.made):
-            return result  # a view of a weight is an input of its own
+        if kernel is _ATEN.empty_like.default:
+            self.alive.append(result)
+        elif kernel is _ATEN._to_copy.default and _place(arguments[0]) not in self.made:
+            self._add_call(_ATEN.copy_.default, (result, arguments[0]), {}, result)
+        elif not kernel.is_view or self._is_new_view(result, arguments[0]):
+            self._add_call(kernel, arguments, keywords, result)
+        return result
+
+    def _is_new_view(self, view: Any, source: Tensor) -> bool:
+        return _place(source) in self.made and not (isinstance(view, Tensor) and _place(view) in self.made)
+
+    def _add_call(self, kernel: Any, arguments: Any, keywords: Any, result: Any) -> None:
         schema = kernel._schema
         named = dict(zip((each.name for each in schema.arguments), arguments, strict=False)) | keywords
         inputs = [self.value(named.get(each.name, each.default_value), each.type) for each in schema.arguments]
@@ -80,7 +96,6 @@ class _Recorder(TorchDispatchMode):
         for output, made in zip(outputs, result if isinstance(result, tuple) else [result], strict=False):
             if not schema.is_mutable:
                 self._remember(output, made)
-        return result
 
     def _remember(self, output: Any, made: Any) -> None:
         if isinstance(made, list):
@@ -108,7 +123,7 @@ def _record(step: Step, batch: Tensors) -> tuple[Step, Tensors]:
 
 
 class Traces:
-    """A trace for each key and layout of batch."""
+    """A trace for each key and layout of batch. A result that began as an empty buffer lasts until the next replay."""
 
     def __init__(self) -> None:
         self.calls: Counter[Hashable] = Counter()

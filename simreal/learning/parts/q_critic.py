@@ -12,7 +12,7 @@ from simreal.control.observer import Tensors
 from simreal.learning import losses
 from simreal.learning.learner import Inputs, Layers, QEstimate, widths
 from simreal.learning.networks.network import Architecture, Widths
-from simreal.learning.networks.twin_critic import TwinCritic
+from simreal.learning.networks.twin_critic import TwinCritic, polyak_update
 from simreal.learning.replaying import CategoricalConfig, ReplayConfig, Replaying
 
 Loss = Callable[[Tensors, torch.Generator], tuple[Tensor, Tensors]]  # of a batch, with rows to report
@@ -58,26 +58,43 @@ def add_critic(learner: Replaying, config: QCriticConfig, count: int = 2) -> Twi
     return critic
 
 
-def minimize_both(learner: Replaying, config: QCriticConfig, batch: Tensors, critic: Loss, actor: Loss) -> Tensors:
-    """Step the critic, and the actor if it is due. Both gradients come first, so that each can have a core."""
+def minimize_both(
+    learner: Replaying,
+    config: QCriticConfig,
+    batch: Tensors,
+    critic: Loss,
+    actor: Loss,
+    polyak: TwinCritic | None = None,
+) -> Tensors:
+    """Step the critic, and the actor if it is due. The target networks of `polyak` then follow.
 
-    def differentiate(name: str, loss_of: Loss, generator: torch.Generator, batch: Tensors) -> Tensors:
+    Both gradients come before either step, so that each network can have a core.
+    """
+
+    def differentiate(name: str, batch: Tensors) -> Tensors:
+        loss_of, generator = due[name]
         loss, rows = loss_of(batch, generator)
         gradients = learner.optimizers[name].gradients(loss)
         reported = {key: values.detach() for key, values in rows.items()}
         return reported | {f"{_GRADIENT}{index}": gradient for index, gradient in enumerate(gradients)}
 
+    def descend(name: str, gradients: Tensors) -> Tensors:
+        learner.optimizers[name].apply_gradients(gradients.values())
+        if polyak is not None and name == "critic":
+            polyak_update(polyak.target, polyak.online, config.tau)
+        return {}
+
+    def side_by_side(stage: Callable[[str, Tensors], Tensors], inputs: list[Tensors]) -> list[Tensors]:
+        steps = {(stage.__name__, name, config.phase(learner.updates)): partial(stage, name) for name in due}
+        jobs = zip(steps.items(), inputs, strict=True)
+        return learner.run_jobs([partial(learner.run_traced, key, step, rows) for (key, step), rows in jobs])
+
     due = {"critic": (critic, learner.rng)}
     if config.actor_is_due(learner.updates):
         due["actor"] = actor, learner.actor_rng
-    phase = config.phase(learner.updates)
-    jobs = [partial(learner.run_traced, (name, phase), partial(differentiate, name, *due[name]), batch) for name in due]
-    reported: Tensors = {}
-    for name, results in zip(due, learner.run_jobs(jobs), strict=True):
-        optimizer = learner.optimizers[name]
-        optimizer.apply_gradients([results.pop(f"{_GRADIENT}{index}") for index in range(len(optimizer.parameters))])
-        reported |= results
-    return reported
+    results = side_by_side(differentiate, [batch] * len(due))
+    side_by_side(descend, [{key: each.pop(key) for key in list(each) if _GRADIENT in key} for each in results])
+    return {key: rows for each in results for key, rows in each.items()}
 
 
 def td_losses(critic: TwinCritic, batch: Tensors, next_value: Tensor) -> tuple[Tensor, Tensors]:
