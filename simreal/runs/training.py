@@ -13,12 +13,12 @@ from simreal._util.outputs import check_out, output_folder
 from simreal._util.settings import Choice, split_choice
 from simreal._util.signals import deferred_stop
 from simreal._util.threads import torch_threads
-from simreal.learning.experience.collector import Collector
 from simreal.learning.training.checkpoints import saved_ranks
 from simreal.learning.training.curves import CURVES_FILE, plot_curves
 from simreal.learning.training.loop import Budget, Trainer
 from simreal.learning.training.progress import live_progress
 from simreal.runs import folder as run_folder
+from simreal.runs.collecting import build_collector
 from simreal.runs.copies import files_of_task
 from simreal.runs.dry_run import dry_run
 from simreal.runs.run import Run
@@ -112,8 +112,7 @@ def _trainer(run: Run, setup: Setup) -> Trainer:
     learner = training_learner(setup, environment, find_device(setup.training.device))
     if learner.device.type == "cuda" and setup.training.cuda_graphs and ranks.count() == 1:
         learner.capture_steps()
-    collector = Collector(environment, ranks.own_seed(setup.training.seed), learner.memory_size)
-    return Trainer(run.path, collector, learner, setup.algo.horizon)
+    return Trainer(run.path, build_collector(setup, environment, learner), learner, setup.algo.horizon)
 
 
 def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> None:

@@ -89,18 +89,18 @@ class _Gearboxes:
     def __init__(self, worlds: Worlds) -> None:
         self.worlds = worlds
         joints = driven_joints(worlds.model)
-        self.actuators = np.flatnonzero(joints >= 0)
-        self.dofs = worlds.model.jnt_dofadr[joints[self.actuators]]
-        self.shares = worlds.parameters.get(LOAD_FRICTION, load_friction(worlds.model)[None])
-        self.friction = worlds.parameter("dof_frictionloss")
-        self.forces = [worlds.array(f"qfrc_{kind}") for kind in ("actuator", "bias", "constraint")]
-        self.torque = np.zeros((worlds.count, len(self.dofs)))
+        self.actuators = torch.from_numpy(np.flatnonzero(joints >= 0))
+        self.dofs = torch.from_numpy(worlds.model.jnt_dofadr[joints[joints >= 0]]).long()
+        self.shares = torch.from_numpy(worlds.parameters.get(LOAD_FRICTION, load_friction(worlds.model)[None]))
+        self.friction = torch.from_numpy(worlds.parameter("dof_frictionloss"))
+        self.forces = [worlds.bind(f"qfrc_{kind}") for kind in ("actuator", "bias", "constraint")]
+        self.torque = torch.zeros(worlds.count, len(self.dofs), dtype=torch.float64)
 
     @contextmanager
     def rubbing(self) -> Iterator[None]:
         drawn = self.friction[:, self.dofs]
         self.friction[:, self.dofs] = friction = drawn + self.shares[:, self.actuators] * self.torque
-        self.worlds.take_parameters(np.arange(self.worlds.count))
+        self.worlds.take_changes({"dof_frictionloss": self.friction})
         yield
         motor, bias, constraint = (each[:, self.dofs] for each in self.forces)
         self.torque[:] = gear_torque(motor, bias, constraint, friction)
@@ -113,7 +113,7 @@ class Actuators:
     def __init__(self, entries: list[dict[str, Any]], own: Mapping[str, type[ActuatorModel]], worlds: Worlds) -> None:
         self.worlds = worlds
         self.models: list[ActuatorModel] = []
-        self.places: list[np.ndarray] = []
+        self.places: list[Tensor] = []
         model, classes = worlds.model, SHIPPED_MODELS | dict(own)
         actuator_of = {joint: actuator for actuator, joint in enumerate(driven_joints(model))}
         driven = {name: joint for name, joint in one_axis_joints(model).items() if joint in actuator_of}
@@ -126,20 +126,23 @@ class Actuators:
             self.models.append(classes[config.model](config, worlds.count, chosen))
             joints = [driven[name] for name in chosen]
             controls = model.actuator_ctrladr[[actuator_of[joint] for joint in joints]]
-            self.places.append(np.array([joints, controls, model.jnt_qposadr[joints], model.jnt_dofadr[joints]]))
-        self.torque = np.zeros((worlds.count, model.nv))
+            places = np.array([joints, controls, model.jnt_qposadr[joints], model.jnt_dofadr[joints]])
+            self.places.append(torch.from_numpy(places))
+        self.torque = torch.zeros(worlds.count, model.nv, dtype=torch.float64)
         self.gearboxes = (
             _Gearboxes(worlds) if LOAD_FRICTION in worlds.parameters or load_friction(model).any() else None
         )
         if self.models:
-            self.given_torque = worlds.array("qfrc_actuator")
-            limits = worlds.parameter("jnt_actfrcrange").reshape(worlds.count, -1, 2)
-            self.fields = [limits, worlds.parameter("dof_frictionloss"), worlds.array("qfrc_applied")]
+            self.given_torque = worlds.bind("qfrc_actuator")
+            varied = ("jnt_actfrcrange", "dof_frictionloss")
+            self.parameters = {field: torch.from_numpy(worlds.parameter(field)) for field in varied}
+            limits, friction = self.parameters.values()
+            self.fields = [limits.view(worlds.count, -1, 2), friction, worlds.bind("qfrc_applied")]
 
     def reset(self, ids: Tensor) -> None:
-        self.torque[ids.numpy()] = 0
+        self.torque[ids] = 0
         if self.gearboxes:
-            self.gearboxes.torque[ids.numpy()] = 0
+            self.gearboxes.torque[ids] = 0
         for model in self.models:
             model.reset(ids)
 
@@ -149,12 +152,12 @@ class Actuators:
             return self._step_with_models(substeps) if self.models else self.worlds.step(substeps)
 
     def _step_with_models(self, substeps: int) -> Tensor:
-        drawn = [field.copy() for field in self.fields]
+        drawn = [field.clone() for field in self.fields]
         diverged = torch.zeros(self.worlds.count, dtype=torch.bool)
         for _ in range(substeps):
             for model, places in zip(self.models, self.places, strict=True):
                 self._apply(model, places)
-            self.worlds.take_parameters(np.arange(self.worlds.count))
+            self.worlds.take_changes(self.parameters)
             diverged |= self.worlds.step(1)
             self.torque[:] = self.given_torque
             for field, values in zip(self.fields, drawn, strict=True):
@@ -162,29 +165,30 @@ class Actuators:
         self.worlds.diverged = diverged
         return diverged
 
-    def _apply(self, model: ActuatorModel, places: np.ndarray) -> None:
+    def _apply(self, model: ActuatorModel, places: Tensor) -> None:
         worlds = self.worlds
         joints, controls, columns, dofs = places
-        torque = torch.from_numpy(self.torque[:, dofs])
-        state = JointState(worlds.ctrl[:, controls], worlds.qpos[:, columns], worlds.qvel[:, dofs], torque)
-        effects = {name: values.numpy(force=True) for name, values in model.compute(state).items()}
+        state = JointState(
+            worlds.ctrl[:, controls], worlds.qpos[:, columns], worlds.qvel[:, dofs], self.torque[:, dofs]
+        )
+        effects = {name: values.detach().double() for name, values in model.compute(state).items()}
         require_known(f"result of {type(model).__name__}.compute()", effects, ("least", "most", "friction", "torque"))
         limits, friction, applied = self.fields
-        limits[:, joints, 0] = np.maximum(limits[:, joints, 0], effects.get("least", -UNBOUNDED))
-        limits[:, joints, 1] = np.minimum(limits[:, joints, 1], effects.get("most", UNBOUNDED))
+        limits[:, joints, 0] = limits[:, joints, 0].clamp(min=effects.get("least", -UNBOUNDED))
+        limits[:, joints, 1] = limits[:, joints, 1].clamp(max=effects.get("most", UNBOUNDED))
         friction[:, dofs] += effects.get("friction", 0)
         applied[:, dofs] += effects.get("torque", 0)
 
     def state_dict(self) -> dict[str, Any]:
-        gears = {"gear_torque": torch.tensor(self.gearboxes.torque)} if self.gearboxes else {}
+        gears = {"gear_torque": self.gearboxes.torque.clone()} if self.gearboxes else {}
         return {
-            "torque": torch.tensor(self.torque),
+            "torque": self.torque.clone(),
             "memories": [model.memory.clone() for model in self.models],
         } | gears
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.torque[:] = state["torque"].numpy()
+        self.torque[:] = state["torque"]
         if self.gearboxes:
-            self.gearboxes.torque[:] = state["gear_torque"].numpy()
+            self.gearboxes.torque[:] = state["gear_torque"]
         for model, memory in zip(self.models, state["memories"], strict=True):
             model.memory = memory

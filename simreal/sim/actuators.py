@@ -1,5 +1,7 @@
 """Reading a controller's outputs, gains and limits off the nominal model."""
 
+from typing import TYPE_CHECKING, TypeVar
+
 import mujoco
 import numpy as np
 
@@ -7,6 +9,10 @@ from simreal._util.errors import SimrealError
 from simreal.sim.model import names
 from simreal.spec.interface import OutputKind, Outputs
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Forces = TypeVar("Forces", np.ndarray, "Tensor")
 DC_KP, DC_KD = 4, 6  # where a `dcmotor` keeps its controller's gains, in gainprm
 _DC_SLEW, _PID_SLEW = 7, 1  # in dynprm
 _Dyn, _Gain, _Input = mujoco.mjtDyn, mujoco.mjtGain, mujoco.mjtCtrlInput
@@ -36,12 +42,12 @@ def set_numeric(spec: mujoco.MjSpec, name: str, values: np.ndarray) -> None:
     numeric.size, numeric.data = len(values), values
 
 
-def gear_torque(motor: np.ndarray, bias: np.ndarray, constraint: np.ndarray, friction: np.ndarray) -> np.ndarray:
+def gear_torque(motor: Forces, bias: Forces, constraint: Forces, friction: Forces) -> Forces:
     """The motor's torque less its load's (Duclusaud et al., 2024), from a joint's forces in MuJoCo.
 
     The joint's own dry friction is among its constraints, and is no load.
     """
-    return np.abs(motor + bias - (constraint - constraint.clip(-friction, friction)))
+    return abs(motor + bias - (constraint - constraint.clip(-friction, friction)))
 
 
 def asked_gains(model: mujoco.MjModel) -> np.ndarray:

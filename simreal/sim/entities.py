@@ -94,7 +94,8 @@ class Frames:
         self.positions = worlds.derived("xpos" if kind == "body" else f"{kind}_xpos")
         self.body_orientations = worlds.derived("xquat")
         model = worlds.model
-        self.bodies = torch.tensor(ids if kind == "body" else getattr(model, f"{kind}_bodyid")[ids]).long()
+        bodies = torch.tensor(ids if kind == "body" else getattr(model, f"{kind}_bodyid")[ids]).long()
+        self.bodies = bodies if bodies.dim() else int(bodies)
         self.mounting = torch.tensor([1.0, 0, 0, 0] if kind == "body" else getattr(model, f"{kind}_quat")[ids])
 
     @property

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import mujoco
@@ -10,17 +11,19 @@ import mujoco_warp as mjw
 import numpy as np
 import torch
 import warp as wp
-from mujoco.batch import MODEL_FIELDS
+from mujoco.batch import MODEL_FIELDS, Batch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from simreal._util.devices import has_shared_gpu, own_gpu
+from simreal._util.tape import is_recording, unrecorded
 from simreal.sim.model import PLACES
 from simreal.sim.warp_model import PER_WORLD_FIELDS, WarpModel, choose_solver, lacking
 from simreal.sim.worlds import MAX_SPEED, NO_STAGE, Worlds
 
 _STATE = ("time", "qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl")
 _INPUTS = (*_STATE, "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
+_POSES = ("geom_xpos", "geom_xquat")
 _Overflow = mjw.OverflowType
 _OUT_OF_ROOM = _Overflow.ALL & ~(_Overflow.ITERATIONS | _Overflow.LS_ITERATIONS | _Overflow.BADQACC)
 
@@ -30,8 +33,9 @@ log = logging.getLogger(__name__)
 class WarpWorlds(Worlds):
     """New parameters take effect at `start`, and paused worlds move on.
 
-    torch holds Warp's arrays without a copy. Tasks are written for float64 on the host, so the few fields that they
-    bind are mirrored there around each step. The native batch never steps: it keeps parameters, resets and checkpoints.
+    torch holds Warp's arrays without a copy. Tasks are written for float64, so the few fields that they bind are
+    mirrored around each step: on the host, or, in the replay of a recorded step, on the device. The native batch never
+    steps: it keeps parameters, resets and checkpoints.
     """
 
     def __init__(self, spec: mujoco.MjSpec, count: int) -> None:
@@ -43,6 +47,8 @@ class WarpWorlds(Worlds):
         """Warp's memory, for each bound field."""
         self.views: dict[str, Tensor] = {}
         self.graphs: dict[Any, Any] = {}
+        self.overflows = torch.zeros(count, dtype=torch.int32)
+        """The flags that each world has ever raised."""
         self.has_warned = False
         choose_solver(spec)
         super().__init__(spec, count)
@@ -95,35 +101,85 @@ class WarpWorlds(Worlds):
 
     def _place_fixed_geoms(self, ids: np.ndarray) -> None:
         """Warp works out their poses only once, from the nominal model."""
-        positions, matrices = self.batch.bind("geom_xpos"), self.batch.bind("geom_xmat")
-        self.batch.forward(ids)
-        turns = Rotation.from_matrix(matrices[ids].reshape(-1, 3, 3)).as_quat()[:, [3, 0, 1, 2]]
-        for array, rows in ((self.data.geom_xpos, positions[ids]), (self.data.geom_xquat, turns)):
-            own = wp.to_torch(array)
-            own[torch.from_numpy(ids).to(own.device)] = torch.from_numpy(rows).view(len(ids), *own.shape[1:]).to(own)
+        for field, rows in _geom_poses(self.batch, ids).items():
+            own = wp.to_torch(getattr(self.data, field))
+            own[torch.from_numpy(ids).to(own.device)] = rows.to(own)
+
+    def take_changes(self, parameters: dict[str, Tensor]) -> None:
+        if not is_recording():
+            self.take_parameters(np.arange(self.count))
+        for field, rows in parameters.items():
+            self.warp.rows[field].copy_(rows)
+
+    def varied(self) -> dict[str, Tensor]:
+        """Warp's own memory for all that differs between worlds, apart from their states."""
+        poses = _POSES if PLACES & self.parameters.keys() else ()
+        return self.warp.rows | {field: wp.to_torch(getattr(self.data, field)) for field in poses}
+
+    def varied_as_in(self, native: Worlds, ids: Tensor) -> dict[str, Tensor]:
+        """The values of `varied` in some of the native worlds of the same task."""
+        rows = {field: torch.from_numpy(native.batch.expand(field)[ids.numpy()]) for field in self.warp.rows}
+        return rows | (_geom_poses(native.batch, ids.numpy()) if PLACES & self.parameters.keys() else {})
+
+    def step(self, substeps: int) -> Tensor:
+        """In a recording, a world that diverges stays as it was, since only the collector can reset it."""
+        if not is_recording():
+            return super().step(substeps)
+        self._upload()
+        unrecorded(partial(self._advance_in_turn, substeps))
+        fresh = {field: torch.empty_like(view).copy_(self.own[field]) for field, view in self.views.items()}
+        self.diverged = self._find_diverged(fresh)
+        for field, view in self.views.items():
+            view.copy_(view.where(self.diverged.view(-1, *[1] * (view.dim() - 1)), fresh[field]))
+        return self.diverged
+
+    def _advance_in_turn(self, substeps: int) -> list[Tensor]:
+        """Warp's stream and torch's wait for each other, and the host for neither."""
+        launch = partial(self._launch, (substeps, self.stage), partial(self._take_steps, substeps))
+        with wp.ScopedDevice(self.device):
+            if not self.on_gpu:
+                launch()
+                return []
+            own, torch_s = wp.get_stream(), wp.stream_from_torch(torch.cuda.current_stream())
+            own.wait_stream(torch_s)
+            launch()
+            torch_s.wait_stream(own)
+        return []
 
     def _advance(self, substeps: int) -> np.ndarray:
-        def advance() -> None:
-            self.data.overflow.zero_()
-            for _ in range(substeps):
-                mjw.step(self.warp.model, self.data)
-            if self.stage != NO_STAGE:
-                mjw.forward(self.warp.model, self.data)
+        self._run((substeps, self.stage), partial(self._take_steps, substeps))
+        diverged = self._find_diverged(self.views)
+        self.warn_of_overflows(self.overflows)
+        return diverged.numpy()
 
-        self._run((substeps, self.stage), advance)
-        flags = self.overflow.numpy(force=True)
-        if not self.has_warned and (full := _Overflow(int(np.bitwise_or.reduce(flags))) & _OUT_OF_ROOM):
+    def _take_steps(self, substeps: int) -> None:
+        self.data.overflow.zero_()
+        for _ in range(substeps):
+            mjw.step(self.warp.model, self.data)
+        if self.stage != NO_STAGE:
+            mjw.forward(self.warp.model, self.data)
+
+    def _find_diverged(self, fields: dict[str, Tensor]) -> Tensor:
+        flags = torch.empty_like(self.overflows).copy_(self.overflow)
+        self.overflows |= flags
+        is_finite = fields["qpos"].isfinite().all(1) & (fields["qvel"].abs().amax(1) < MAX_SPEED)
+        return (flags & int(_OUT_OF_ROOM | _Overflow.BADQACC) != 0) | ~is_finite
+
+    def warn_of_overflows(self, overflows: Tensor) -> None:
+        flags = 0 if self.has_warned else int(np.bitwise_or.reduce(overflows.unique().numpy(force=True)))
+        if full := _Overflow(flags) & _OUT_OF_ROOM:
             self.has_warned = True
             log.warning(
                 'MuJoCo Warp ran out of room (%s), so those episodes end. Raise <size njmax="%d" nconmax="%d"/>.',
                 *(full.name, self.data.njmax, self.data.naconmax // self.count),
             )
-        is_finite = np.isfinite(self.array("qpos")).all(1) & (np.abs(self.array("qvel")).max(1) < MAX_SPEED)
-        return (flags & int(_OUT_OF_ROOM | _Overflow.BADQACC) != 0) | ~is_finite
+
+    def _upload(self) -> None:
+        for field in (field for field in _INPUTS if field in self.views):
+            self.own[field].copy_(self.views[field])
 
     def _run(self, key: Any, work: Callable[[], None]) -> None:
-        for field in self.views.keys() & _INPUTS:
-            self.own[field].copy_(self.views[field])
+        self._upload()
         with self._on_device():
             self._launch(key, work)
         for field, view in self.views.items():
@@ -159,3 +215,11 @@ class WarpWorlds(Worlds):
         super().load_state_dict(state)
         self._take_state(np.arange(self.count))
         self.take_parameters(np.arange(self.count))
+
+
+def _geom_poses(batch: Batch, ids: np.ndarray) -> dict[str, Tensor]:
+    positions, matrices = batch.bind("geom_xpos"), batch.bind("geom_xmat")
+    batch.forward(ids)
+    turns = Rotation.from_matrix(matrices[ids].reshape(-1, 3, 3)).as_quat()[:, [3, 0, 1, 2]]
+    poses = positions[ids], turns.reshape(len(ids), -1, 4)
+    return dict(zip(_POSES, map(torch.from_numpy, poses), strict=True))

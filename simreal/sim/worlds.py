@@ -128,6 +128,9 @@ class Worlds:
     def take_parameters(self, ids: np.ndarray) -> None:
         """For an engine that has its own copy of them."""
 
+    def take_changes(self, parameters: dict[str, Tensor]) -> None:
+        """The same within a step, for those fields in all worlds. No constants are derived."""
+
     def step(self, substeps: int) -> Tensor:
         """Advance all worlds, and say which diverged. Those are left at home, finite, to be reset."""
         diverged = self._advance(substeps)

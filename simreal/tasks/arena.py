@@ -32,11 +32,11 @@ class InArena(Task):
         self.geometry = [worlds.parameter(field).reshape(worlds.count, -1, 3) for field in fields]
         own = [model.joint(index).name.startswith(("ball", "pole")) for index in range(model.njnt)]
         self.noise = np.where(own, _ARENA_NOISE, _ROBOT_NOISE)
-        self.touches = slice(0)
+        self.touches = torch.zeros(worlds.count, 0)
         if self.arena.tripwire:
             sensor = model.sensor(_TRIPWIRE).id
             first = model.sensor_historyadr[sensor] + 2 + model.sensor_history[sensor, 0]
-            self.touches = slice(first, first + model.sensor_history[sensor, 0])
+            self.touches = worlds.bind("history")[:, first : first + model.sensor_history[sensor, 0]]
 
         self.pieces = self.per_world(len(self.geoms), 4, dtype=torch.float64)
         self.points = self.per_world()
@@ -69,7 +69,7 @@ class InArena(Task):
 
     @property
     def state(self) -> State:
-        return State(self.pieces.numpy(), self.worlds.array("qpos"), self.worlds.array("qvel"), self.points.numpy())
+        return State(self.pieces, self.worlds.qpos, self.worlds.qvel, self.points)
 
     def reset(self, ids: Tensor) -> None:
         shape, rows = (len(ids), len(self.noise)), ids.numpy()
@@ -82,8 +82,7 @@ class InArena(Task):
             self.worlds.set_const(rows)
 
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
-        tripped = np.count_nonzero(self.worlds.array("history")[:, self.touches], 1) > 0
-        point, self.failed, self.over = map(torch.from_numpy, self.arena.referee(self.state, tripped))
+        point, self.failed, self.over = self.arena.referee(self.state, self.touches.any(1))
         self.points = self.points + point
         return {"point": point.float(), "fall": self.failed.float()}
 
@@ -95,8 +94,8 @@ class InArena(Task):
 
     def supply(self) -> dict[str, Tensor]:
         state = self.state
-        height, sensed = state.qpos[:, 1] - self.arena.ground(state), np.stack(self.arena.sense(state), 1)
-        return {"height": torch.from_numpy(height[:, None]), "arena": torch.from_numpy(sensed)}
+        height, sensed = state.qpos[:, 1] - self.arena.ground(state), torch.stack(self.arena.sense(state), 1)
+        return {"height": height[:, None], "arena": sensed}
 
     def privileged(self) -> Tensor:
         return torch.zeros(self.worlds.count, 0)

@@ -1,7 +1,7 @@
 """What a task is: a model, a config, and a small class that says how episodes start, pay and end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from simreal._util.errors import SimrealError
 from simreal._util.settings import KeptAs, Settings
+from simreal._util.tape import is_recording
 from simreal.control.terms import TermFunction
 from simreal.sim.actuator_models import ActuatorModel
 from simreal.sim.contacts import ContactConfig
@@ -96,6 +97,8 @@ class Task(ABC):
     """Further terms for `task.observation`. They are traced into the bundle."""
     actuator_models: ClassVar[dict[str, type[ActuatorModel]]] = {}
     """Further models for `task.actuators`."""
+    shared_curriculum: ClassVar[tuple[str, ...]] = ()
+    """Lasting attributes that `adapt` moves in all worlds alike, in mid-episode too."""
 
     def __init__(self, config: Any, worlds: Worlds, training: bool) -> None:
         self.config = config
@@ -108,6 +111,7 @@ class Task(ABC):
         self.rng = np.random.default_rng()
         """Seeded and checkpointed by the environment. Draw from nothing else."""
         self._per_world: list[tuple[Tensor, bool]] = []
+        self._remembered: dict[str, bool] = {}
         self.steps = self.per_world(dtype=torch.long)
 
     @classmethod  # noqa: B027
@@ -185,7 +189,27 @@ class Task(ABC):
         return zeros
 
     def uniform(self, low: Any, high: Any, *shape: int) -> Tensor:
-        return torch.from_numpy(self.rng.uniform(low, high, shape))
+        return torch.as_tensor(self.rng.uniform(low, high, shape))
+
+    def for_worlds(self, is_chosen: Tensor, change: Callable[[Tensor], None]) -> None:
+        """Call `change(ids)`, which writes those rows of per-world attributes or of the state, for the chosen worlds.
+
+        A GPU cannot wait to learn which they are. There, it is called for all, and the others' rows are put back.
+        """
+        if not is_recording():
+            if len(ids := is_chosen.nonzero()[:, 0]):
+                change(ids)
+            return
+
+        def rows() -> list[Tensor]:
+            own = [getattr(self, name) for name, lasts in self._remembered.items() if not lasts]
+            return [*own, self.worlds.qpos, self.worlds.qvel]
+
+        before = [(each, each._version, each.clone()) for each in rows()]
+        change(torch.arange(len(is_chosen)))
+        for (tensor, version, old), new in zip(before, rows(), strict=True):
+            if new is not tensor or new._version != version:
+                new.copy_(new.where(is_chosen.view(-1, *[1] * (new.dim() - 1)), old))
 
 
 def per_world_attributes(task: Task) -> dict[str, bool]:

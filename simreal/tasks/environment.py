@@ -11,6 +11,7 @@ from torch import Tensor
 
 from simreal._util import ranks
 from simreal._util.errors import SimrealError, listed, require_known
+from simreal._util.tape import is_recording
 from simreal.control.goals import GoalChooser, GoalReward
 from simreal.control.observer import Observer, Tensors
 from simreal.learning.environment import Environment, Outcome
@@ -89,7 +90,9 @@ class TaskEnvironment(Environment):
         self.steps_taken = 0
         self.suggestion_weight = self._weight_of_suggestions()
         """It changes only between rollouts, whose steps must all have the same fields."""
-        self.remembered = per_world_attributes(self.task)
+        self.schedule: Tensor | None = None
+        """While a step is recorded: the ramp and that weight, which a device reads anew at each replay."""
+        self.remembered = self.task._remembered = per_world_attributes(self.task)
         self.seed(np.random.default_rng(ranks.own_seed(seed)))  # the ranks' samplers start alike
 
     def seed(self, rng: np.random.Generator) -> None:
@@ -134,7 +137,7 @@ class TaskEnvironment(Environment):
         output, self.memory = self.observer.act(action, memory)
         self.worlds.ctrl[:] = self.to_control(output)
         self.steps_taken += 1
-        is_pushed = self.randomizer.push(self.ramp)
+        is_pushed = self.randomizer.push(self.ramp if self.schedule is None else self.schedule[0])
         self.add_residual()
         diverged = self.actuators.step(self.substeps)
         task.steps = task.steps + 1
@@ -144,8 +147,9 @@ class TaskEnvironment(Environment):
         view = self._view(self._observe(readings := self._read(slice(None))), readings, slice(None))
         if self.teacher_view:
             view["teacher_observation"] = self.teacher_view.follow(action, readings)
-        self.seen_inputs = {name: _widened(ends, readings[name]) for name, ends in self.seen_inputs.items()}
-        if diverged.any():
+        for name, ends in self.seen_inputs.items():
+            ends.copy_(_widened(ends, readings[name]))
+        if is_recording() or diverged.any():
             terms = {name: term.masked_fill(diverged, 0) for name, term in terms.items()}
             view = {name: rows.masked_fill(diverged[:, None], 0) for name, rows in view.items()}
         reward = torch.stack(list(terms.values())).sum(0, dtype=task.dtype)
@@ -170,7 +174,7 @@ class TaskEnvironment(Environment):
         if targets is None:
             return {}
         weight = torch.zeros(self.num_worlds) if lasting is None else lasting
-        weight = weight.clamp(min=self.suggestion_weight)
+        weight = weight.clamp(min=self.suggestion_weight if self.schedule is None else self.schedule[1])
         return {"suggested_action": self.observer.actions.towards(targets, self.memory), "suggestion_weight": weight}
 
     def retire(self, ids: Tensor) -> None:
@@ -183,7 +187,8 @@ class TaskEnvironment(Environment):
         self.sampler.on_episode_end(ids.numpy(), success.numpy())
 
     def on_rollout_end(self, steps: StepSequence) -> dict[str, float]:
-        self.seen = _widened(self.seen, self.observer.unscaled(steps.observation).flatten(0, 1))
+        extremes = torch.stack(steps.observation.flatten(0, 1).aminmax(dim=0)).cpu()
+        self.seen = _widened(self.seen, self.observer.unscaled(extremes))
         self.suggestion_weight = self._weight_of_suggestions()
         metrics = self.sampler.on_rollout_end(steps)
         for name, (low, high) in self.sampler.ranges().items():
@@ -211,13 +216,14 @@ class TaskEnvironment(Environment):
         return verdict
 
     def weigh(self, terms: Tensors) -> Tensors:
-        weights = self.config.reward
+        weights: dict[str, Any] = self.config.reward
         if terms.keys() != weights.keys():
             require_known("key", [f"task.reward.{name}" for name in weights], [f"task.reward.{name}" for name in terms])
             missing = next(name for name in terms if name not in weights)
             raise SimrealError(f"The reward term '{missing}' has no weight. Set task.reward.{missing}.")
-        if self.ramp < 1:  # a cost that comes early teaches a robot to do nothing
-            weights = weights | {name: self.ramp**2 * weights[name] for name in self.config.ramped}
+        if self.ramp < 1 or self.schedule is not None:  # a cost that comes early teaches a robot to do nothing
+            share = (self.ramp if self.schedule is None else self.schedule[0]) ** 2
+            weights = weights | {name: share * weights[name] for name in self.config.ramped}
         return {name: term * weights[name] for name, term in terms.items()}
 
     def _read(self, ids: Tensor | slice) -> Tensors:

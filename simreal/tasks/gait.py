@@ -99,6 +99,7 @@ class GaitConfig(TaskConfig):
 
 class Gait(Task):
     Config: ClassVar[type[GaitConfig]] = GaitConfig
+    shared_curriculum = ("shove_share",)
     config: GaitConfig
 
     def __init__(self, config: GaitConfig, worlds: Worlds, training: bool) -> None:
@@ -278,8 +279,7 @@ class Gait(Task):
             chance = self.config.dt / self.config.command_change_seconds
             is_due |= self.uniform(0, 1, len(is_due)) < chance
         is_due &= self.steps + 2 * self.settle_steps < self.episode_steps
-        if len(expired := is_due.nonzero()[:, 0]):
-            self._draw_commands(expired)
+        self.for_worlds(is_due, self._draw_commands)
         return is_due
 
     def _shove(self, amplitude: Tensor) -> Tensor:

@@ -64,8 +64,9 @@ class GaitGoals(Goals, Gait):
     def _issue(self, ids: Tensor, readings: Tensors, memory: Tensors) -> None:
         super()._issue(ids, readings, memory)
         if self.training:
-            resting = ids[self.uniform(0, 1, len(ids)) < self.config.standing_share]
-            self.mask[resting], self.distance[resting] = 0, 0
+            has_goal = self.uniform(0, 1, len(ids)) >= self.config.standing_share
+            self.mask[ids] *= has_goal[:, None]
+            self.distance[ids] *= has_goal
 
     def step(self, action: Tensor, memory: Tensors) -> Tensors:
         wanted = self.wanted

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor
 
 from simreal._util.errors import SimrealError, require_known
+from simreal._util.tape import unrecorded
 from simreal.control.goals import Features, GoalChooser, GoalReward
 from simreal.control.observer import Observer, Tensors
 from simreal.sim.model import one_axis_joints
@@ -60,7 +61,8 @@ class Goals(Task):
         self.positions = torch.tensor(model.jnt_qposadr[joints])
         self.speeds = torch.tensor(model.jnt_dofadr[joints])
         self.rule = GoalReward(goals, config.progress_weights, config.reward)
-        self.chooser: GoalChooser = self._choose_uniformly
+        self.chooser: GoalChooser | None = None
+        """By default, goals are uniform."""
         self.has_one_goal = False
         self.miss = torch.zeros(worlds.count)
         """The Euclidean distance by which the last step was judged."""
@@ -136,21 +138,26 @@ class Goals(Task):
         self.reached = is_near & ~self.fallen & ~self.worlds.diverged
         self.ended = self.reached | self.fallen | is_due
         self.goals_reached = self.goals_reached + self.reached
-        if not self.has_one_goal and len(ids := (self.ended & ~self.fallen).nonzero()[:, 0]):
-            memory = self.observer.act(action, memory)[1]
-            self._issue(ids, *({name: rows[ids] for name, rows in each.items()} for each in (readings, memory)))
+
+        def issue_next(ids: Tensor) -> None:
+            later = self.observer.act(action, memory)[1]
+            self._issue(ids, *({name: rows[ids] for name, rows in each.items()} for each in (readings, later)))
+
+        if not self.has_one_goal:
+            self.for_worlds(self.ended & ~self.fallen, issue_next)
         return progress
 
     def _issue(self, ids: Tensor, readings: Tensors, memory: Tensors) -> None:
         features = self.features(readings)[:, : len(self.centre)]
-        space, point = self.chooser(ids, self.observer.observe(readings, memory)[0][:, : len(self.observer.labels)])
+        body = self.observer.observe(readings, memory)[0][:, : len(self.observer.labels)]
+        space, point = unrecorded(self.chooser, ids, body) if self.chooser else self._choose_uniformly(len(ids))
         goal, mask = self.centre + self.half_range * point + self.relative * features, self.masks[space]
         self.goal[ids], self.mask[ids], self.steps_left[ids] = goal, mask, self.config.goals.steps
         self.distance[ids] = self.rule.distance((goal - features) / self.half_range * mask)
 
-    def _choose_uniformly(self, ids: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
-        space = torch.from_numpy(self.rng.integers(len(self.masks), size=len(ids)))
-        return space, self.uniform(-1, 1, len(ids), len(self.centre)).float()
+    def _choose_uniformly(self, count: int) -> tuple[Tensor, Tensor]:
+        space = torch.as_tensor(self.rng.integers(len(self.masks), size=count))
+        return space, self.uniform(-1, 1, count, len(self.centre)).float()
 
     def events(self) -> Tensors:
         return {"goal_reached": self.reached, "goal_ended": self.ended}

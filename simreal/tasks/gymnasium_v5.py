@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from simreal._util.errors import SimrealError
+from simreal._util.tape import is_recording
 from simreal.control.rotations import to_matrix
 from simreal.sim.worlds import Worlds, needs_set_const
 from simreal.spec.interface import Input
@@ -47,7 +48,7 @@ class Runner(Task):
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
         before, self.x = self.x, self.position().clone()
         # Summed by NumPy in the action's own precision: with float32 actions, any other order differs by 1e-7.
-        control = torch.from_numpy(np.square(action.numpy()).sum(1))
+        control = action.square().sum(1) if is_recording() else torch.from_numpy(np.square(action.numpy()).sum(1))
         return {"forward": (self.x - before) / self.config.dt, "control": control}
 
     def judge(self) -> dict[str, Tensor]:

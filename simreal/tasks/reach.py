@@ -98,8 +98,9 @@ class Reach(Task):
         }
         if self.touches is not None:
             terms["collision"] = (self.touches > 0).float()
-        if self.training and len(ids := (self.steps == self.episode_steps // 2).nonzero()[:, 0]):
-            self._draw_targets(ids[self.uniform(0, 1, len(ids)) < config.second_target_share])
+        if self.training:
+            moves_on = self.uniform(0, 1, self.worlds.count) < config.second_target_share
+            self.for_worlds(moves_on & (self.steps == self.episode_steps // 2), self._draw_targets)
         return terms
 
     def judge(self) -> dict[str, Tensor]:

@@ -15,6 +15,8 @@ class TeacherView:
 
     def __init__(self, task: Task, config: TaskConfig, of_student: Observer) -> None:
         self.task = task
+        self.config = config
+        self.of_student = of_student
         sensors, interface = describe(type(task), task.model, config)
         self.sensors = Sensors(task.worlds, sensors, task.dtype)
         self.observer = Observer(interface, task.dtype, task.observation_terms)
@@ -22,6 +24,10 @@ class TeacherView:
             name for name, each in interface.elements.items() if of_student.interface.elements.get(name) == each
         ]
         self.memory = self.observer.fresh_memory(task.worlds.count)
+
+    def of(self, task: Task) -> "TeacherView":
+        """The same view of other worlds."""
+        return TeacherView(task, self.config, self.of_student)
 
     def begin(self, readings: Tensors, ids: Tensor) -> Tensor:
         first = self.observer.fresh_memory(len(ids)) | self.task.first_memory(ids)

@@ -81,7 +81,7 @@ class Walk(Gait):
         """[worlds, n, 2] in the world's x and y -> [worlds, n]"""
         if self.is_flat:
             return torch.zeros_like(points[..., 0])
-        return torch.from_numpy(self.landscape.height(self._course().numpy(), points.numpy())).to(points.dtype)
+        return self.landscape.height(self._course(), points).to(points.dtype)
 
     def _course(self) -> Tensor:
         return self.kind * len(LEVELS) + self.level
@@ -102,9 +102,9 @@ class Walk(Gait):
         behind, ahead, turn = (-FAR, FAR - RUN, 0.5) if self.training else (-0.1, 0.1, 0.2)
         place = self.origins[self._course()[ids]] + self.uniform([behind, -1], [ahead, 1], count, 2)
         heading = self.uniform(-1, 1, count) * torch.where(self.roaming[ids], math.pi, turn)
-        ground = self.landscape.height(self._course()[ids].numpy(), (place[:, None] + _STANCE).numpy())
+        ground = self.landscape.height(self._course()[ids], place[:, None] + _STANCE)
         self.robot.position[ids, :2] = place
-        self.robot.position[ids, 2] += torch.from_numpy(ground.max(1))
+        self.robot.position[ids, 2] += ground.amax(1)
         self.robot.face(ids, heading)
 
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -133,9 +133,9 @@ class Walk(Gait):
         super()._draw_commands(ids)
         if self.is_flat or not self.config.crossing_speed:
             return
-        crossing = ids[~self.roaming[ids]]
-        self.command[crossing] *= 0.2 * self.training  # a little sidestep and turn
-        self.command[crossing, 0] = self.uniform(*self.config.crossing_speed, len(crossing)).float()
+        crossing = 0.2 * self.training * self.command[ids]  # a little sidestep and turn
+        crossing[:, 0] = self.uniform(*self.config.crossing_speed, len(ids))
+        self.command[ids] = self.command[ids].where(self.roaming[ids, None], crossing)
 
     def adapt(self, ids: Tensor) -> None:
         """A level up for keeping up, and one down for a fall or a halt. From the top, on to any course."""

@@ -3,10 +3,10 @@
 import pytest
 import torch
 import torch.fx.experimental._config
+from graphs import TapeRecorder, tensors_in
 from helpers import TINY
 from learners import CASES, EVERY_LEARNER, Practice
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 import simreal
 from simreal import SimrealError
@@ -14,10 +14,6 @@ from simreal._util import ranks
 from simreal._util.devices import find_device
 from simreal.learning.optimization.graphs import Graphs
 from simreal.runs.setup import resolve
-
-
-def tensors_in(*things):
-    return [each for each in tree_leaves(things) if isinstance(each, torch.Tensor)]
 
 
 class NothingFromTheHost(TorchDispatchMode):
@@ -54,38 +50,6 @@ def test_a_learner_stays_on_its_device_and_reads_no_value(task, algo, monkeypatc
     assert metrics
     assert all(value.is_meta for value in metrics.values())
     assert all(tensor.is_meta for tensor in (*learner.modules.parameters(), *learner.modules.buffers()))
-
-
-class Tape(TorchDispatchMode):
-    """As a CUDA graph: it repeats the recorded kernels on the same memory, with none of the Python in between."""
-
-    def __init__(self):
-        super().__init__()
-        self.kernels, self.has_just_run = [], True
-
-    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-        result = operator(*arguments, **keywords or {})
-        if torch.Tag.inplace_view not in operator.tags:
-            as_they_are_now = tree_map_only(torch.Tensor, torch.detach, (arguments, keywords or {}, tensors_in(result)))
-            self.kernels.append((operator, *as_they_are_now))
-        return result
-
-    @torch.no_grad()
-    def replay(self):
-        for operator, arguments, keywords, outputs in () if self.has_just_run else self.kernels:
-            for output, again in zip(outputs, tensors_in(operator(*arguments, **keywords)), strict=True):
-                if output.data_ptr() != again.data_ptr():
-                    output.data.copy_(again)
-        self.has_just_run = False
-
-
-class TapeRecorder:
-    def warm_up(self, step, batch):
-        return step(batch)
-
-    def capture(self, step, batch):
-        with Tape() as tape:
-            return tape.replay, step(batch)
 
 
 @pytest.mark.parametrize(("task", "algo"), EVERY_LEARNER)

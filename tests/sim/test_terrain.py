@@ -44,7 +44,7 @@ def test_the_ground_is_where_the_geoms_are_and_has_the_stated_sizes():
         return 5 - mujoco.mj_ray(model, data, [x, y, 5], [0, 0, -1], None, 1, -1, np.zeros(1, np.int32))
 
     points = landscape.origins[:, None] + rng.uniform(-1, 1, (3, 300, 2)) * [6, 10]
-    heights = landscape.height(np.arange(3), points)
+    heights = landscape.height(torch.arange(3), torch.from_numpy(points)).numpy()
     assert heights == pytest.approx(np.array([[measured(*point) for point in each] for each in points]), abs=1e-6)
     assert heights.max(1) == pytest.approx([0.05, RUN * math.tan(math.radians(15)), 0.5])
     assert np.unique(heights[2].round(6)) == pytest.approx([0, 0.1, 0.2, 0.3, 0.4, 0.5])

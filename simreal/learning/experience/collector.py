@@ -14,7 +14,7 @@ from simreal.learning.experience.step_sequence import StepSequence
 
 # Episodes are cut at multiples of this, so that time limits fall due in groups: a reset has a fixed cost.
 _STAGGER_STEPS = 8
-_NEVER = 2**62
+NEVER = 2**62
 _WITH_SUCCESSOR = ("observation", "image", "privileged", "previous_action", "previous_reward")
 
 
@@ -27,7 +27,7 @@ class Collector:
         self.episode_length = torch.zeros(worlds, dtype=torch.long)
         # Worlds that start together would stay in step, and each rollout would show one moment of the episode.
         # So each world is cut short once, in the first episode that lasts long enough.
-        self.cut_at = torch.full((worlds,), _NEVER)
+        self.cut_at = torch.full((worlds,), NEVER)
         if limit > 2 * _STAGGER_STEPS:
             groups = (limit - 1) // _STAGGER_STEPS
             draws = torch.randint(groups, (worlds,), generator=torch.Generator().manual_seed(seed))
@@ -52,15 +52,12 @@ class Collector:
         for _ in range(steps):
             decision = act(self.view)
             outcome = self.environment.step(outputs.clip(decision["action"]))
-            reward = outcome.reward.float()
             following = remembering(outcome.view, decision.pop("next_memory", self.view["memory"]))
-            self.episode_return = self.episode_return + reward
+            self.episode_return = self.episode_return + outcome.reward.float()
             self.episode_length = self.episode_length + 1
             ended = outcome.terminated | outcome.truncated
             done = ended | (self.episode_length >= self.cut_at)
-            successors = {f"next_{name}": following[name] for name in _WITH_SUCCESSOR if name in following}
-            ending = {"terminated": outcome.terminated, "truncated": done & ~outcome.terminated}
-            rows.append(self.view | decision | outcome.events | {"reward": reward} | successors | ending)
+            rows.append(self.view | decision | step_row(outcome, following, done))
             outcomes.append(outcome._replace(view={}))
             self.view = following
             if len(ids := done.nonzero()[:, 0]):
@@ -77,7 +74,7 @@ class Collector:
 
     def _restart(self, ids: Tensor) -> None:
         self.view = with_rows(self.view, ids, remembering_nothing(self.environment.reset(ids), self.memory_size))
-        self.cut_at[self.episode_length >= self.cut_at] = _NEVER
+        self.cut_at[self.episode_length >= self.cut_at] = NEVER
         self.episode_return[ids], self.episode_length[ids] = 0, 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -91,6 +88,13 @@ class Collector:
                 setattr(self, name, state["progress"][name])
         else:
             self.view = remembering_nothing(self.environment.reset_all(), self.memory_size)
+
+
+def step_row(outcome: Outcome, following: Tensors, done: Tensor) -> Tensors:
+    """What a step sequence keeps of a step's result."""
+    successors = {f"next_{name}": following[name] for name in _WITH_SUCCESSOR if name in following}
+    ending = {"terminated": outcome.terminated, "truncated": done & ~outcome.terminated}
+    return outcome.events | {"reward": outcome.reward.float()} | successors | ending
 
 
 def _summarize(outcomes: list[Outcome], finished: dict[str, list[Tensor]]) -> dict[str, float]:

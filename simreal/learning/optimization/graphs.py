@@ -6,10 +6,12 @@ change tensors only in place, and any Python value that steers it must be part o
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from itertools import count
 
 import torch
 
 from simreal._util.errors import SimrealError, one_line
+from simreal._util.tape import Piece
 from simreal.control.observer import Tensors
 
 Step = Callable[[Tensors], Tensors]
@@ -38,7 +40,7 @@ class CudaRecorder:
             with torch.cuda.graph(graph, stream=self.stream):
                 return graph.replay, step(batch)
         except RuntimeError as error:
-            message = f"An update cannot be captured as a CUDA graph: {one_line(error)}.\nUse cuda_graphs=false."
+            message = f"A step cannot be captured as a CUDA graph: {one_line(error)}.\nUse cuda_graphs=false."
             raise SimrealError(message) from error
 
 
@@ -62,3 +64,28 @@ class Graphs:
         torch._foreach_copy_(list(own.values()), list(batch.values()))
         replay()
         return {name: rows.clone() for name, rows in results.items()}
+
+
+def capture_in_turn(pieces: Sequence[Piece], recorder: CudaRecorder | None) -> Callable[[], None]:
+    """A function that runs all pieces. With a `recorder`, those that can be become graphs, all in the same call."""
+    runs, calls = [piece.run for piece in pieces], count()
+
+    def run_all() -> None:
+        call = next(calls)
+        for index, piece in enumerate(pieces):
+            if recorder and piece.can_be_captured and call < WARM_UPS:
+                recorder.warm_up(_as_step(piece), {})
+                continue
+            if recorder and piece.can_be_captured and call == WARM_UPS:
+                runs[index], _ = recorder.capture(_as_step(piece), {})
+            runs[index]()
+
+    return run_all
+
+
+def _as_step(piece: Piece) -> Step:
+    def step(_: Tensors) -> Tensors:
+        piece.run()
+        return {}
+
+    return step

@@ -12,15 +12,12 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from simreal._util.tape import place_of
 from simreal.control.observer import Tensors
 from simreal.learning.optimization.graphs import WARM_UPS, Step
 
 _ATEN = torch.ops.aten
 _PASSED_AS_INT = (torch.dtype, torch.layout, torch.memory_format)
-
-
-def _place(tensor: Tensor) -> Hashable:
-    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 class _Recorder(TorchDispatchMode):
@@ -33,7 +30,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, batch: Tensors) -> None:
         super().__init__()
         self.graph: Any = torch._C.Graph()
-        self.made = {_place(rows): self._add_input(torch._C.TensorType.get()) for rows in batch.values()}
+        self.made = {place_of(rows): self._add_input(torch._C.TensorType.get()) for rows in batch.values()}
         self.alive: list[Tensor] = []
         self.given: dict[Hashable, Any] = {}
         self.inputs: list[Any] = []
@@ -55,7 +52,7 @@ class _Recorder(TorchDispatchMode):
         if isinstance(kind, torch._C.TensorType) and not isinstance(thing, Tensor | None):
             thing = torch.tensor(thing)
         if isinstance(thing, Tensor):
-            place = _place(thing)
+            place = place_of(thing)
             if place not in self.made and place not in self.given:
                 self.given[place] = self.graph.insertConstant(thing.detach())
             return self.made.get(place) or self.given[place]
@@ -79,14 +76,14 @@ class _Recorder(TorchDispatchMode):
             raise RuntimeError(f"{kernel} hands a value to Python, which a replay would not see.")
         if kernel is _ATEN.empty_like.default:
             self.alive.append(result)
-        elif kernel is _ATEN._to_copy.default and _place(arguments[0]) not in self.made:
+        elif kernel is _ATEN._to_copy.default and place_of(arguments[0]) not in self.made:
             self._add_call(_ATEN.copy_.default, (result, arguments[0]), {}, result)
         elif not kernel.is_view or self._is_new_view(result, arguments[0]):
             self._add_call(kernel, arguments, keywords, result)
         return result
 
     def _is_new_view(self, view: Any, source: Tensor) -> bool:
-        return _place(source) in self.made and not (isinstance(view, Tensor) and _place(view) in self.made)
+        return place_of(source) in self.made and not (isinstance(view, Tensor) and place_of(view) in self.made)
 
     def _add_call(self, kernel: Any, arguments: Any, keywords: Any, result: Any) -> None:
         schema = kernel._schema
@@ -103,7 +100,7 @@ class _Recorder(TorchDispatchMode):
             for part, each in zip(parts, made, strict=True):
                 self._remember(part, each)
         elif made is not None:
-            self.made[_place(made)] = output
+            self.made[place_of(made)] = output
             self.alive.append(made)
 
 

@@ -53,12 +53,12 @@ class Curriculum(nn.Module):
         practising = (worlds >= self.probes).to(self.weights.device)[:, None]
         space = choose(self.weights.log().where(practising, 0), self.generator)
         if self.config.goals == "uniform":
-            return space.cpu(), self._points(len(worlds)).cpu()
+            return space.to(body.device), self._points(len(worlds)).to(body.device)
         points = self._points(len(worlds), CANDIDATES)
         chance = self.reachability(body.to(points.device)[:, None], space[:, None], points)
         preference = (2 * (1.1 - (2 * chance - 1).abs())).tanh() if self.config.goals == "edge" else 1 / (chance + 0.1)
         chosen = choose(preference.log().where(practising, 0), self.generator)
-        return space.cpu(), points.take_along_dim(chosen[:, None, None], 1)[:, 0].cpu()
+        return space.to(body.device), points.take_along_dim(chosen[:, None, None], 1)[:, 0].to(body.device)
 
     @torch.no_grad()
     def score(self, starts: Tensor) -> Tensor:

@@ -98,8 +98,8 @@ class Trainer:
         return row
 
     def act(self, view: Tensors) -> Tensors:
-        """The worlds are on the CPU, wherever the learner is."""
-        if self.learner.device.type == "cpu":
+        """The worlds may be on the CPU, wherever the learner is."""
+        if view["observation"].device == self.learner.device:
             return self.learner.act(view)
         decision = self.learner.act({name: rows.to(self.learner.device) for name, rows in view.items()})
         return {name: rows.cpu() for name, rows in decision.items()}

@@ -1,6 +1,6 @@
 """Drawing a domain for each episode and writing it into the worlds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,13 @@ from simreal.sim.randomization.binding import DELAYS, delay_steps
 from simreal.sim.randomization.parameters import fields_at
 from simreal.sim.randomization.samplers.base import Sampler
 from simreal.sim.worlds import Worlds, needs_set_const
+
+
+class _Push(NamedTuple):
+    every: float
+    sizes: Tensor
+    elements: list[slice]
+    """Each joint's columns, in `sizes` and in `qvel`."""
 
 
 class Randomizer:
@@ -27,7 +34,15 @@ class Randomizer:
                 worlds.add_parameter(field, values)
             worlds.parameter(field)
         self.needs_set_const = needs_set_const(self.nominal)
-        self.pushes = [each for each in self.parameters if each.entry.every]
+        self.pushes = [
+            _Push(
+                each.entry.every,
+                torch.from_numpy(worlds.parameters[each.field]),
+                [slice(element.columns[0], element.columns[-1] + 1) for element in each.elements],
+            )
+            for each in self.parameters
+            if each.entry.every
+        ]
         self.domains = np.full((worlds.count, self.space.size), np.nan)
         self.scaled_domains = torch.zeros(self.domains.shape)
 
@@ -50,19 +65,19 @@ class Randomizer:
         if self.needs_set_const:
             self.worlds.set_const(ids)
 
-    def push(self, share: float = 1.0) -> Tensor:
+    def push(self, share: float | Tensor = 1.0) -> Tensor:
         """At random times, change joint speeds by that share of the drawn amount. Returns which worlds were pushed."""
-        is_pushed = np.zeros(self.worlds.count, dtype=bool)
-        for parameter in self.pushes:
-            ids = np.flatnonzero(self.rng.random(self.worlds.count) * (parameter.entry.every or 0) < self.dt)
-            is_pushed[ids] = True
-            for element in parameter.elements:
+        count = self.worlds.count
+        is_pushed = torch.zeros(count, dtype=torch.bool)
+        for every, sizes, elements in self.pushes:
+            is_due = torch.as_tensor(self.rng.random(count) * every < self.dt)
+            is_pushed |= is_due
+            for columns in elements:
                 # Drawn for every world, so that a sweep's cells can share them.
-                direction = self.rng.standard_normal((self.worlds.count, len(element.columns)))[ids]
-                direction = share * (direction / np.linalg.norm(direction, axis=1, keepdims=True))
-                cells = ids[:, None], element.columns
-                self.worlds.array("qvel")[cells] += self.worlds.parameters[parameter.field][cells] * direction
-        return torch.from_numpy(is_pushed)
+                direction = torch.as_tensor(self.rng.standard_normal((count, columns.stop - columns.start)))
+                direction = share * (direction / direction.norm(dim=1, keepdim=True))
+                self.worlds.qvel[:, columns].addcmul_(sizes[:, columns], direction * is_due[:, None])
+        return is_pushed
 
     def _scale(self, domains: np.ndarray) -> Tensor:
         return torch.from_numpy(self.space.scale(domains)).float()

@@ -1,13 +1,15 @@
 """The seven arenas of the bipedal-skills benchmark (Gehring et al., 2021): what surrounds a planar robot, what the
 robot is told of it, and what earns a point.
 
-The robot's first three joints are x, height and pitch. An arena's own joints come last. Arrays have a row per world.
+The robot's first three joints are x, height and pitch. An arena's own joints come last. Tensors have a row per world.
 """
 
 from typing import ClassVar, NamedTuple
 
 import mujoco
 import numpy as np
+import torch
+from torch import Tensor
 
 from simreal.sim.terrain.layout import ArenaName
 
@@ -19,18 +21,18 @@ _Geom, _Joint = mujoco.mjtGeom, mujoco.mjtJoint
 
 
 class State(NamedTuple):
-    pieces: np.ndarray
+    pieces: Tensor
     """[world, piece, 4]: each fixed geom's centre in x and z, and its half length and half height."""
-    qpos: np.ndarray
-    qvel: np.ndarray
-    points: np.ndarray
+    qpos: Tensor
+    qvel: Tensor
+    points: Tensor
     """Earned so far."""
 
 
 class Verdict(NamedTuple):
-    point: np.ndarray
-    failed: np.ndarray
-    over: np.ndarray
+    point: Tensor
+    failed: Tensor
+    over: Tensor
 
 
 class Arena:
@@ -51,33 +53,33 @@ class Arena:
     def draw(self, rng: np.random.Generator, worlds: int) -> np.ndarray:
         return np.zeros((worlds, 0, 4))
 
-    def ground(self, state: State) -> np.ndarray:
+    def ground(self, state: State) -> Tensor:
         """The level from which the torso's height is measured."""
-        return np.zeros(len(state.qpos))
+        return torch.zeros_like(state.qpos[:, 0])
 
-    def sense(self, state: State) -> list[np.ndarray]:
+    def sense(self, state: State) -> list[Tensor]:
         raise NotImplementedError
 
-    def referee(self, state: State, tripped: np.ndarray) -> Verdict:
+    def referee(self, state: State, tripped: Tensor) -> Verdict:
         """After a step. A failure forfeits that step's point."""
-        fallen = (state.qpos[:, 1] - self.ground(state) < LOWEST) | (np.abs(state.qpos[:, 2]) > STEEPEST)
+        fallen = (state.qpos[:, 1] - self.ground(state) < LOWEST) | (state.qpos[:, 2].abs() > STEEPEST)
         point, failed, over = self.rule(state, tripped)
         return Verdict(point & ~(failed | fallen), failed | fallen, over | failed | fallen)
 
-    def rule(self, state: State, tripped: np.ndarray) -> Verdict:
+    def rule(self, state: State, tripped: Tensor) -> Verdict:
         raise NotImplementedError
 
 
 class Track(Arena):
     """A point for each marker, when the torso first passes it."""
 
-    def markers(self, pieces: np.ndarray) -> np.ndarray:
+    def markers(self, pieces: Tensor) -> Tensor:
         return pieces[..., 0]
 
-    def rule(self, state: State, tripped: np.ndarray) -> Verdict:
+    def rule(self, state: State, tripped: Tensor) -> Verdict:
         return Verdict(_passed(self.markers(state.pieces), state) > state.points, tripped, tripped)
 
-    def is_unpaid(self, state: State) -> np.ndarray:
+    def is_unpaid(self, state: State) -> Tensor:
         """Whether the next marker still has its point."""
         return _passed(self.markers(state.pieces), state) >= state.points
 
@@ -94,9 +96,9 @@ class Hurdles(Track):
         bar = np.stack(np.broadcast_arrays(x, 1.3 + 0.3 * size, 0.1, 0.1), -1)
         return np.where(is_bar[:, None], bar, hurdle)
 
-    def sense(self, state: State) -> list[np.ndarray]:
-        x, z, _, half_height = state.pieces.transpose(2, 0, 1)
-        ahead, top = _passed(x, state), np.where(z > 1, z + half_height, 2 * half_height)
+    def sense(self, state: State) -> list[Tensor]:
+        x, z, _, half_height = state.pieces.unbind(2)
+        ahead, top = _passed(x, state), torch.where(z > 1, z + half_height, 2 * half_height)
         return [_distance(x, ahead, state), _pick(top, ahead), self.is_unpaid(state)]
 
 
@@ -108,7 +110,7 @@ class HurdlesLimbo(Hurdles):
     senses: ClassVar[list[str]] = [*Hurdles.senses, "is_bar"]
     shapes: ClassVar[list[mujoco.mjtGeom]] = [_Geom.mjGEOM_BOX, _Geom.mjGEOM_CAPSULE] * 20
 
-    def sense(self, state: State) -> list[np.ndarray]:
+    def sense(self, state: State) -> list[Tensor]:
         return [*super().sense(state), _passed(state.pieces[..., 0], state) % 2]
 
 
@@ -124,14 +126,14 @@ class Stairs(Track):
         x = 3 + lengths.cumsum(1) - lengths / 2
         return np.stack(np.broadcast_arrays(x, half_heights, lengths / 2, half_heights), -1)
 
-    def markers(self, pieces: np.ndarray) -> np.ndarray:
-        return np.delete(pieces[..., 0], 10, axis=1)
+    def markers(self, pieces: Tensor) -> Tensor:
+        return torch.cat([pieces[:, :10, 0], pieces[:, 11:, 0]], 1)
 
-    def ground(self, state: State) -> np.ndarray:
-        x, z, half_length, half_height = state.pieces.transpose(2, 0, 1)
-        return ((z + half_height) * (np.abs(x - state.qpos[:, :1]) <= half_length)).max(1)
+    def ground(self, state: State) -> Tensor:
+        x, z, half_length, half_height = state.pieces.unbind(2)
+        return ((z + half_height) * ((x - state.qpos[:, :1]).abs() <= half_length)).amax(1)
 
-    def sense(self, state: State) -> list[np.ndarray]:
+    def sense(self, state: State) -> list[Tensor]:
         markers = self.markers(state.pieces)
         ahead = _passed(markers, state)
         return [_distance(markers, ahead, state), _distance(markers, ahead + 1, state), self.is_unpaid(state)]
@@ -155,14 +157,14 @@ class Gaps(Track):
         gaps[:, 0], lengths[:, 0] = -8, 12
         return np.stack(np.broadcast_arrays((gaps + lengths).cumsum(1) - lengths / 2, -0.1, lengths / 2, 0.1), -1)
 
-    def markers(self, pieces: np.ndarray) -> np.ndarray:
+    def markers(self, pieces: Tensor) -> Tensor:
         return (pieces[..., 0] - pieces[..., 2])[:, 1:]
 
-    def rule(self, state: State, tripped: np.ndarray) -> Verdict:
+    def rule(self, state: State, tripped: Tensor) -> Verdict:
         """A start's noise can put a foot through the first platform, onto floor that is no gap's."""
-        return super().rule(state, tripped & (np.abs(state.qpos[:, 0]) > 1))
+        return super().rule(state, tripped & (state.qpos[:, 0].abs() > 1))
 
-    def sense(self, state: State) -> list[np.ndarray]:
+    def sense(self, state: State) -> list[Tensor]:
         edges = (state.pieces[..., 0] + state.pieces[..., 2], self.markers(state.pieces))
         return [*(_distance(each, _passed(each, state), state) for each in edges), self.is_unpaid(state)]
 
@@ -190,13 +192,13 @@ class GoalWall(Arena):
             size = [half_length, _HALF_WIDTH / 2, half_height]
             spec.worldbody.add_site(type=_Geom.mjGEOM_BOX, pos=[x, 0, z], size=size, rgba=[0.85, 0.2, 0.15, 1])
 
-    def sense(self, state: State) -> list[np.ndarray]:
+    def sense(self, state: State) -> list[Tensor]:
         x, z, angle = state.qpos[:, -3:].T
         return [x - state.qpos[:, 0], z, (angle + np.pi) % (2 * np.pi) - np.pi, *state.qvel[:, -3:].T]
 
-    def rule(self, state: State, tripped: np.ndarray) -> Verdict:
-        on_the_mark = np.abs(state.qpos[:, -2] - self.MARK) <= self.MARK_RADIUS
-        return Verdict(tripped & on_the_mark & (state.qpos[:, 0] <= self.LINE), np.zeros_like(tripped), tripped)
+    def rule(self, state: State, tripped: Tensor) -> Verdict:
+        on_the_mark = (state.qpos[:, -2] - self.MARK).abs() <= self.MARK_RADIUS
+        return Verdict(tripped & on_the_mark & (state.qpos[:, 0] <= self.LINE), torch.zeros_like(tripped), tripped)
 
 
 class PoleBalance(Arena):
@@ -210,11 +212,11 @@ class PoleBalance(Arena):
         shape = {"type": _Geom.mjGEOM_CAPSULE, "size": [0.05, 0, 0], "fromto": [0, 0, 0, 0, 0, 0.5]}
         pole.add_geom(name="pole", mass=0.5, contype=0, conaffinity=0, rgba=[0.95, 0.75, 0.15, 1], **shape)
 
-    def sense(self, state: State) -> list[np.ndarray]:
+    def sense(self, state: State) -> list[Tensor]:
         return [state.qpos[:, -1], state.qvel[:, -1]]
 
-    def rule(self, state: State, tripped: np.ndarray) -> Verdict:
-        upright = np.cos(state.qpos[:, 2] + state.qpos[:, -1]) >= 0.8
+    def rule(self, state: State, tripped: Tensor) -> Verdict:
+        upright = (state.qpos[:, 2] + state.qpos[:, -1]).cos() >= 0.8
         return Verdict(upright, tripped, ~upright)
 
 
@@ -239,13 +241,13 @@ def _add_fixed(spec: mujoco.MjSpec, name: str, shape: mujoco.mjtGeom, **more: ob
     return spec.worldbody.add_geom(name=name, type=shape, contype=0, **more)
 
 
-def _passed(markers: np.ndarray, state: State) -> np.ndarray:
+def _passed(markers: Tensor, state: State) -> Tensor:
     return (markers < state.qpos[:, :1]).sum(1)
 
 
-def _pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    return values[np.arange(len(values)), index.clip(max=values.shape[1] - 1)]
+def _pick(values: Tensor, index: Tensor) -> Tensor:
+    return values.gather(1, index.clamp(max=values.shape[1] - 1)[:, None])[:, 0]
 
 
-def _distance(markers: np.ndarray, index: np.ndarray, state: State) -> np.ndarray:
-    return np.where(index < markers.shape[1], _pick(markers, index) - state.qpos[:, 0], _FAR)
+def _distance(markers: Tensor, index: Tensor, state: State) -> Tensor:
+    return torch.where(index < markers.shape[1], _pick(markers, index) - state.qpos[:, 0], _FAR)

@@ -6,6 +6,8 @@ from typing import get_args
 
 import mujoco
 import numpy as np
+import torch
+from torch import Tensor
 
 from simreal.sim.terrain.layout import CELL, FAR, HALF_WIDTH, NEAR, RUN, TREAD, Course, Kind
 from simreal.spec.patterns import matching
@@ -32,8 +34,10 @@ class Landscape:
         x = CELL * np.arange(-round(FAR / CELL), round(FAR / CELL) + 1)
         self.peaks = rng.integers(2, size=(2 * round(HALF_WIDTH / CELL) + 1, len(x))).astype(float)
         self.peaks[:, (np.abs(x) < NEAR + CELL / 2) | (np.abs(x) > FAR - CELL / 2)] = 0
-        sizes = {kind: np.array([[size * (each == kind)] for each, size in courses]) for kind in get_args(Kind)}
-        self._bump, self._gradient, self._rise = sizes["bumps"], np.tan(np.radians(sizes["slope"])), sizes["steps"]
+        sizes = {kind: np.array([size * (each == kind) for each, size in courses]) for kind in get_args(Kind)}
+        gradient = np.tan(np.radians(sizes["slope"]))
+        self._table = torch.from_numpy(np.stack([*self.origins.T, sizes["bumps"], gradient, sizes["steps"]]))
+        self._peaks = torch.from_numpy(self.peaks)
 
     def add_to(self, spec: mujoco.MjSpec) -> None:
         for index, (course, origin) in enumerate(zip(self.courses, self.origins, strict=True)):
@@ -57,22 +61,23 @@ class Landscape:
         spec.add_hfield(name=name, nrow=rows, ncol=columns, size=size, userdata=self.peaks.ravel())
         spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_HFIELD, hfieldname=name, pos=[*origin, -_SUNK], rgba=_COLOUR)
 
-    def height(self, course: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def height(self, course: Tensor, points: Tensor) -> Tensor:
         """[worlds] and [worlds, n, 2] -> [worlds, n]: the ground at points in and around each world's course."""
-        x, y = (points - self.origins[course, None]).transpose(2, 0, 1)
-        climbed = ((FAR - NEAR) / 2 - np.abs(np.abs(x) - (FAR + NEAR) / 2)).clip(0, RUN)
-        ridge = self._gradient[course] * climbed + self._rise[course] * np.ceil(climbed / TREAD - 1e-9)
-        bumps = self._peak_share(x, y) * (self._bump[course] + _SUNK) - _SUNK
-        return np.maximum(ridge, bumps) * (np.abs(y) < HALF_WIDTH)
+        origin_x, origin_y, bump, gradient, rise = self._table.index_select(1, course)[..., None]
+        x, y = points[..., 0] - origin_x, points[..., 1] - origin_y
+        climbed = ((FAR - NEAR) / 2 - (x.abs() - (FAR + NEAR) / 2).abs()).clamp(0, RUN)
+        ridge = gradient * climbed + rise * (climbed / TREAD - 1e-9).ceil()
+        bumps = self._peak_share(x, y) * (bump + _SUNK) - _SUNK
+        return ridge.maximum(bumps) * (y.abs() < HALF_WIDTH)
 
-    def _peak_share(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _peak_share(self, x: Tensor, y: Tensor) -> Tensor:
         """MuJoCo splits each cell of a height field into two triangles, along its rising diagonal."""
         rows, columns = self.peaks.shape
-        u, column = np.modf(((x + FAR) / CELL).clip(0, columns - 1.001))
-        v, row = np.modf(((y + HALF_WIDTH) / CELL).clip(0, rows - 1.001))
-        first = (row * columns + column).astype(int)
-        low, high, side = (self.peaks.take(first + step) for step in (0, columns + 1, np.where(u > v, 1, columns)))
-        return low + np.maximum(u, v) * (side - low) + np.minimum(u, v) * (high - side)
+        column, row = ((x + FAR) / CELL).clamp(0, columns - 1.001), ((y + HALF_WIDTH) / CELL).clamp(0, rows - 1.001)
+        u, v = column.frac(), row.frac()
+        first = row.long() * columns + column.long()
+        low, high, side = (self._peaks.take(first + step) for step in (0, columns + 1, torch.where(u > v, 1, columns)))
+        return low + u.maximum(v) * (side - low) + u.minimum(v) * (high - side)
 
 
 Box = tuple[float, float, float, float, float]  # x, z, half length, half height, pitch

@@ -40,6 +40,8 @@ class Script:
         self.joints = torch.tensor(joints)
         self.outputs = torch.tensor([driven.index(joint) for joint in joints])
         self.columns = torch.tensor(model.jnt_qposadr[joints], dtype=torch.long)
+        self.wrist = joints[-1]
+        self.wrist_angle = task.worlds.qpos[:, model.jnt_qposadr[self.wrist]]
         self.is_hinge = torch.tensor(model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE)[:, None]
         self.home = torch.tensor(model.key("home").qpos[model.jnt_qposadr[joints]], dtype=torch.float32)
         self.low, self.high = torch.tensor(model.actuator_ctrlrange, dtype=torch.float32)[self.outputs].T
@@ -55,8 +57,8 @@ class Script:
     def yaw(self) -> Tensor:
         """How far to turn the hand: to the nearest side of a cube, unless that takes the wrist far from its home."""
         task = self.task
-        way = (self.axes[:, self.joints[-1]].float() @ _DOWN).sign()
-        turned = way * (task.worlds.qpos[:, self.columns[-1]].float() - self.home[-1]) + task.yaw
+        way = (self.axes[:, self.wrist].float() @ _DOWN).sign()
+        turned = way * (self.wrist_angle.float() - self.home[-1]) + task.yaw
         widest = _WIDEST_TURN - 0.3 * ramp(task.yaw.abs(), 0.1, 0.5)  # so that a turn is given up early, or not at all
         return task.yaw - math.pi / 2 * turned.sign() * (turned.abs() > widest)
 
@@ -116,4 +118,4 @@ class Script:
         """`jacobian` is [worlds, joints, 6]."""
         normal = jacobian @ jacobian.mT + _DAMPING**2 * torch.eye(len(self.joints))
         wanted = (jacobian * error[:, None]).sum(2) + _DAMPING**2 * _HOMING * (self.home - angles)
-        return torch.linalg.solve(normal, wanted)
+        return torch.linalg.solve_ex(normal, wanted).result  # with no check, which would wait for a GPU

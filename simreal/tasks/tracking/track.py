@@ -92,7 +92,7 @@ class Track(Task):
         self.soft_limits = SoftLimits(self.model, skeleton.joints, _LIMIT_MARGIN)
         self.size = skeleton.height
         self.speed_unit = math.sqrt(GRAVITY * self.size)
-        self.is_leg = torch.from_numpy(skeleton.is_leg)
+        self.legs = torch.from_numpy(np.flatnonzero(skeleton.is_leg))
         self.last_frame = plan.frames - 1
         self.bin_frames = max(1, round(_BIN_SECONDS / config.dt))
 
@@ -198,7 +198,7 @@ class Track(Task):
 
         angles = robot.joint_pos.float()
         joint_errors = (robot.joint_pos - self.clip_poses[self.frame, 7:]).abs().float()
-        leg_error = joint_errors[:, self.is_leg].mean(1)
+        leg_error = joint_errors[:, self.legs].mean(1)
         own = self.reference.own_frames
         is_own = (self.frame >= own.start) & (self.frame < own.stop)
         measured = torch.stack([joint_errors.mean(1), leg_error, self.size * errors["lift"].abs().mean(1)], 1)
@@ -218,7 +218,7 @@ class Track(Task):
             "torque": self.torque.float().square().sum(1),
             "action_change": (action - memory["last_action"]).square().sum(1),
             "limits": self.soft_limits.excess(angles),
-            "fidget": robot.joint_vel.float()[:, self.is_leg].abs().sum(1) * has_ended,
+            "fidget": robot.joint_vel.float()[:, self.legs].abs().sum(1) * has_ended,
         }
 
     def terminated(self) -> Tensor:

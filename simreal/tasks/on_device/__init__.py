@@ -1,0 +1,1 @@
+"""Collecting steps on Warp's device, with no transfer or wait in a step."""
