@@ -5,5 +5,5 @@ task:
   observation: [joint_pos, joint_vel, height, pitch, x_rate, height_rate, pitch_rate, left_foot.x, left_foot.z, right_foot.x, right_foot.z, last_action, arena, {term: arena.gap, clip: [0, 1.5]}, {term: arena.platform, clip: [0, 1.5]}]
 tuned:
   hierarchy:
-    steps: 1_800_000
+    steps: 2_300_000
     algo: {value_range: [-1.4, 7], bold_steps: 3_000_000}
