@@ -42,7 +42,7 @@ from simreal.twins.verdict import try_briefly
 SEEDS = (0, 1, 2)
 FIRST_LOOK, LOOK_GROWTH = 4.0, 1.12  # seconds; and each later look, as a multiple of the last
 TWINS, EPISODES = 10, 20
-SBX_PATIENCE = 5.5
+SBX_PATIENCE = 3
 VELOCITY_ERROR = 0.08  # m/s
 
 

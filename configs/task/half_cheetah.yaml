@@ -18,4 +18,4 @@ tuned:
     algo: {horizon: 16, minibatches: 8, gamma: 0.97, lam: 0.9, value_target: gae, optimizer: adam, lr: 2e-4, critic_lr: 2e-3, final_share: 0.3, entropy_weight: 0, hidden: [128, 128]}
   sac:
     steps: 1_000_000
-    algo: {horizon: 8, steps_per_update: 16, warmup_steps: 10_000, gamma: 0.98, n_step: 1, lr: 2e-3, final_share: 0.1, tau: 0.03, actor_every: 2, temperature: 0.3, hidden: [128, 128]}
+    algo: {horizon: 8, steps_per_update: 14, warmup_steps: 10_000, replay_size: 300_000, gamma: 0.97, n_step: 1, final_share: 0.25, tau: 0.05, actor_every: 2, temperature: 0.3, target_entropy: -0.5, hidden: [128, 128], critic_hidden: [256, 256], critic_layer_norm: false}
