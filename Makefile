@@ -18,6 +18,7 @@ test-slow: $(VENV)/.installed-test
 
 gpu: $(VENV)/.installed-gpu
 	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/python benchmarks/gpu_presets.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -54,13 +54,14 @@ def race(contenders, rounds):
 
 def trainer_for(setup, device="cpu", run=Path()):
     """In this process. It writes to `run` only if it is told to train or to save."""
-    from simreal.learning.experience.collector import Collector
     from simreal.learning.training.loop import Trainer
+    from simreal.runs.collecting import build_collector
 
-    seed = setup.training.seed
-    environment = setup.environment(setup.training.worlds, seed, training=True)
+    environment = setup.environment(setup.training.worlds, setup.training.seed, training=True)
     learner = setup.learner(environment, device)
-    return Trainer(run, Collector(environment, seed, learner.memory_size), learner, setup.algo.horizon)
+    if hasattr(learner, "curriculum"):
+        environment.take_goals_from(learner.curriculum.choose)
+    return Trainer(run, build_collector(setup, environment, learner), learner, setup.algo.horizon)
 
 
 def timed_command(arguments):

@@ -118,7 +118,8 @@ def main():
     if not REHEARSAL and not torch.cuda.is_available():
         raise SystemExit(f"torch {torch.__version__} finds no CUDA device. Install its CUDA build, or add --rehearse.")
     workers = f"--numprocesses={min(8, os.cpu_count())}"
-    parts = {"checks": (["-m", "pytest", workers, "tests/learning/test_gpu.py", "tests/sim/test_warp.py"], 360)}
+    checks = ["tests/learning/test_gpu.py", "tests/sim/test_warp.py"]
+    parts = {"checks": (["-m", "pytest", workers, "-m", "not long", *checks], 360)}
     parts["learners"] = [__file__, *sys.argv[1:], "learners"], 240
     if find_spec("mujoco_warp"):
         parts["warp"] = [__file__, *sys.argv[1:], "warp"], 180

@@ -3,31 +3,26 @@
 The clock starts after the imports, and stands still while a policy is scored.
 """
 
-import copy
-import math
 import sys
-import tempfile
-import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import rsl_peer
 import torch
-from common import cell, trainer_for
+from common import cell
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
+from stopwatch import ours, time_until
 
 from simreal.analysis.assessment.engine_trial import Outcome
 from simreal.analysis.assessment.margins import ALL_CRITERIA, find_margins
 from simreal.bundle.bundle import build_bundle
 from simreal.control.actor import remembering_nothing
-from simreal.learning.training.loop import Budget
 from simreal.runs.setup import resolve
 from simreal.runtime.controller import Controller
 from simreal.sim.model import silence_warnings
@@ -40,46 +35,9 @@ from simreal.twins.trials import Request, Trials
 from simreal.twins.verdict import try_briefly
 
 SEEDS = (0, 1, 2)
-FIRST_LOOK, LOOK_GROWTH = 4.0, 1.12  # seconds; and each later look, as a multiple of the last
 TWINS, EPISODES = 10, 20
 SBX_PATIENCE = 3
 VELOCITY_ERROR = 0.08  # m/s
-
-
-class Over(Exception):
-    pass
-
-
-def time_until(judge, train, limit=math.inf):
-    """Of a policy that was not good enough by `limit`, the seconds are a lower bound."""
-    started, due, result = time.perf_counter(), FIRST_LOOK, {}
-
-    def look(steps, policy):
-        nonlocal started, due
-        if (seconds := time.perf_counter() - started) >= min(due, limit):
-            with torch.random.fork_rng(), torch.no_grad():
-                result.update(seconds=seconds, steps=steps, **judge(policy()))
-            print("   ", {name: round(value, 3) for name, value in result.items()}, file=sys.stderr)
-            if result["reached"] or seconds >= limit:
-                raise Over
-            started, due = time.perf_counter() - seconds, seconds * LOOK_GROWTH
-
-    with suppress(Over):
-        train(look)
-    return result
-
-
-def ours(setup, look):
-    """The default run, with its logs and checkpoints."""
-    with tempfile.TemporaryDirectory() as run:
-        trainer = trainer_for(setup, run=Path(run))
-        trainer.begin()
-        trainer.train(
-            Budget(setup.training.steps, None),
-            setup.training.checkpoint_seconds,
-            lambda _, row: look(row["steps"], lambda: copy.deepcopy(trainer.learner.policy).requires_grad_(False)),
-            [],
-        )
 
 
 def is_fit(setup, policy):

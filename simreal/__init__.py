@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from simreal.sim.actuator_models import ActuatorConfig as ActuatorConfig
     from simreal.sim.actuator_models import ActuatorModel as ActuatorModel
     from simreal.spec.interface import Input as Input
+    from simreal.tasks.adapters import make_env as make_env
     from simreal.tasks.base import Task as Task
     from simreal.tasks.base import TaskConfig as TaskConfig
     from simreal.tasks.manipulation.lift import Lift as Lift
@@ -31,24 +32,37 @@ if TYPE_CHECKING:
     from simreal.tasks.reach import Reach as Reach
     from simreal.tasks.tracking.track import Track as Track
     from simreal.tasks.walk import Walk as Walk
+    from simreal.verbs.adapt import Adaptation as Adaptation
     from simreal.verbs.adapt import adapt as adapt
+    from simreal.verbs.assess import Assessment as Assessment
     from simreal.verbs.assess import assess as assess
     from simreal.verbs.calibrate import calibrate as calibrate
     from simreal.verbs.catalog import catalog as catalog
+    from simreal.verbs.check import CheckReport as CheckReport
     from simreal.verbs.check import check as check
+    from simreal.verbs.collect import Collection as Collection
     from simreal.verbs.collect import collect as collect
+    from simreal.verbs.compare import Comparison as Comparison
     from simreal.verbs.compare import compare as compare
+    from simreal.verbs.demo import Demo as Demo
     from simreal.verbs.demo import demo as demo
+    from simreal.verbs.deploy import Deployment as Deployment
     from simreal.verbs.deploy import deploy as deploy
     from simreal.verbs.emulate import emulate as emulate
+    from simreal.verbs.evaluate import Evaluation as Evaluation
     from simreal.verbs.evaluate import evaluate as evaluate
+    from simreal.verbs.excite import Motions as Motions
     from simreal.verbs.excite import excite as excite
     from simreal.verbs.export import export as export
+    from simreal.verbs.identify import Identification as Identification
     from simreal.verbs.identify import identify as identify
     from simreal.verbs.import_policy import import_policy as import_policy
+    from simreal.verbs.new import NewTask as NewTask
     from simreal.verbs.new import new as new
     from simreal.verbs.play import play as play
+    from simreal.verbs.replay import LogCheck as LogCheck
     from simreal.verbs.replay import replay as replay
+    from simreal.verbs.sweep import Sweep as Sweep
     from simreal.verbs.sweep import sweep as sweep
     from simreal.verbs.train import train as train
 
@@ -57,7 +71,23 @@ _VERBS = (
     *("adapt", "assess", "calibrate", "catalog", "check", "collect", "compare", "demo", "deploy", "emulate"),
     *("evaluate", "excite", "export", "identify", "import_policy", "new", "play", "replay", "sweep", "train"),
 )
+_RESULTS = {
+    "Adaptation": "adapt",
+    "Assessment": "assess",
+    "CheckReport": "check",
+    "Collection": "collect",
+    "Comparison": "compare",
+    "Demo": "demo",
+    "Deployment": "deploy",
+    "Evaluation": "evaluate",
+    "Motions": "excite",
+    "Identification": "identify",
+    "NewTask": "new",
+    "LogCheck": "replay",
+    "Sweep": "sweep",
+}
 _MODULES = {
+    **{name: f"verbs.{verb}" for name, verb in _RESULTS.items()},
     **{name: f"verbs.{name}" for name in _VERBS},
     **dict.fromkeys(("BusError", "Command", "Driver", "State"), "runtime.drivers.base"),
     **dict.fromkeys(("ActuatorConfig", "ActuatorModel"), "sim.actuator_models"),
@@ -73,6 +103,7 @@ _MODULES = {
     "Walk": "tasks.walk",
     "compute_action_statistics": "learning.networks.policy",
     "gae": "learning.experience.returns",
+    "make_env": "tasks.adapters",
 }
 __all__ = sorted(["SimrealError", *_MODULES])
 

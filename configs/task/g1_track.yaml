@@ -47,4 +47,5 @@ tuned:
   ppo:
     steps: 8_000_000
     worlds: 256
+    on_gpu: {steps: 64_000_000, worlds: 2048}
     algo: {horizon: 20, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.98, lam: 0.87, lr: 4.5e-4, critic_lr: 1.5e-3, final_share: 0.05, hidden: [128, 128], critic_hidden: [256, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.04, estimates: 3, imitation: 10, mixed_precision: true}

@@ -70,4 +70,5 @@ tuned:
   ppo:
     steps: 10_000_000
     worlds: 256
+    on_gpu: {steps: 80_000_000, worlds: 2048}
     algo: {horizon: 16, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.975, lam: 0.85, lr: 6.0e-4, critic_lr: 2e-3, final_share: 0.05, hidden: [128, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.35, symmetric: true, estimates: 3, imitation: 40, mixed_precision: true}

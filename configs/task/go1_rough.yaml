@@ -20,4 +20,5 @@ tuned:
   ppo:
     steps: 2_500_000
     worlds: 256
+    on_gpu: {steps: 20_000_000, worlds: 2048}
     algo: {horizon: 20, lam: 0.88, lr: 8e-4, advantage_clip: 2}

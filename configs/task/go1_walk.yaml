@@ -49,6 +49,7 @@ tuned:
   ppo:
     steps: 3_000_000
     worlds: 512
+    on_gpu: {steps: 24_000_000, worlds: 4096}
     algo: {horizon: 10, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.97, lam: 0.75, lr: 9e-4, critic_lr: 2e-3, final_share: 0.1, hidden: [128, 128], initial_std: 0.15, estimates: 3, imitation: 2, advantage_clip: 5, entropy_weight: 0.004, smoothness: 0.04, symmetric: true, mixed_precision: true}
   teacher:
     steps: 2_000_000

@@ -72,6 +72,11 @@ def import_file(path: Path) -> Any:
     return module
 
 
+def is_from_file(module: str) -> bool:
+    """Whether `import_file` made that module, whose name then means nothing to another process."""
+    return module.startswith(_USER_MODULE)
+
+
 def model_path(name: str, folder: Path) -> Path:
     """`simreal:FILE` and `gymnasium:FILE` are models that those packages ship. Any other is relative to `folder`."""
     package, _, file = name.partition(":")

@@ -175,13 +175,15 @@ def with_changes(training: dict[str, Any], changes: dict[str, Any]) -> TrainingC
     return parse(TrainingConfig, training | (no_budget if given.keys() & no_budget.keys() else {}) | given)
 
 
-def _tuned(definition: TaskDefinition, algo: str) -> dict[str, Any]:
+def _tuned(definition: TaskDefinition, algo: str, on_gpu: bool = False) -> dict[str, Any]:
     """A preset of another learner starts from the task's settings for that one."""
     preset = read_yaml(presets.shipped("algo", algo))
     tuned = definition.file.tuned
     inherited = merge(preset.get("untuned", {}), tuned.get(preset.get("preset_of", ""), {}))
     inherited = merge(inherited, preset.get("training", {}) | {"algo": preset.get("algo", {})})
-    return merge(inherited, tuned.get(algo, {}))
+    settings = merge(inherited, tuned.get(algo, {}))
+    for_gpu = settings.pop("on_gpu", {})
+    return merge(settings, for_gpu) if on_gpu else settings
 
 
 def _inherited(earlier: dict[str, Any], tuned: dict[str, Any], algo: str) -> dict[str, Any]:
@@ -191,12 +193,12 @@ def _inherited(earlier: dict[str, Any], tuned: dict[str, Any], algo: str) -> dic
     return tuned | {key: earlier[key] for key in NETWORK_KEYS if key in earlier and key in known} | defining
 
 
-def _task_defaults(name: str | None, algo: str | None) -> tuple[TaskDefinition, dict[str, Any]]:
+def _task_defaults(name: str | None, algo: str | None, on_gpu: bool = False) -> tuple[TaskDefinition, dict[str, Any]]:
     if name is None:
         raise SimrealError("No task was named. Add task=NAME; `simreal list` shows the names.")
     definition = TaskDefinition.find(name)
     defaults = {"randomization": definition.default_rows(), "twin": definition.file.twin}
-    return definition, defaults | _tuned(definition, algo or definition.file.algo)
+    return definition, defaults | _tuned(definition, algo or definition.file.algo, on_gpu)
 
 
 def _task_setup(
@@ -237,7 +239,8 @@ def resolve(
     task_name, task_changes = split_choice(task)
     algo_name, algo_changes = split_choice(algo)
     if task_name is not None or base is None:
-        definition, defaults = _task_defaults(task_name, algo_name)
+        on_gpu = training.get("sim") == "warp" and training.get("device") == "cuda"
+        definition, defaults = _task_defaults(task_name, algo_name, on_gpu)
         algo_name = algo_name or definition.file.algo
         if not defaults.get("minutes"):  # each rank takes as many steps, and so as many updates, as one process would
             defaults["steps"] = defaults.get("steps", DEFAULT_STEPS) * ranks.count()

@@ -13,6 +13,8 @@ from simreal._util.errors import SimrealError, one_line
 from simreal.spec.interface import QUATERNION_TOLERANCE
 from simreal.spec.manifest import MANIFEST_FILE, POLICY_FILE, Manifest, read_manifest, read_verified
 
+Readings = Mapping[str, ArrayLike | Mapping[str, float]]
+
 OUTPUT = "output"
 _LARGEST_READING = 1e30  # anything larger would overflow float32 inside the graph
 
@@ -97,8 +99,11 @@ class Controller:
         self._all_state[:] = 0
         self.extras = {}
 
-    def step(self, readings: Mapping[str, ArrayLike]) -> np.ndarray:
-        """One command per output, from one 1-D array per key of `inputs`. A refused step changes nothing."""
+    def step(self, readings: Readings) -> np.ndarray:
+        """One command per output, from one reading per key of `inputs`. A refused step changes nothing.
+
+        A reading is a 1-D array in the order of `inputs`, or a mapping from those names, such as {"knee": 0.3, ...}.
+        """
         for name, place in self._readings.items():
             place[:] = self._checked(name, readings)
         if not np.abs(self._raw).max() < _LARGEST_READING:
@@ -119,12 +124,17 @@ class Controller:
         self.extras = {name: values.copy() for name, values in self._extras.items()}
         return self._output.copy()
 
-    def _checked(self, name: str, readings: Mapping[str, ArrayLike]) -> np.ndarray:
+    def _checked(self, name: str, readings: Readings) -> np.ndarray:
         elements = self.inputs[name]
         if name not in readings:
             raise SimrealError(f"The reading '{name}' is missing. This controller needs: {', '.join(self.inputs)}.")
+        reading: Any = readings[name]
+        if isinstance(reading, Mapping):
+            if missing := [each for each in elements if each not in reading]:
+                raise SimrealError(f"The reading '{name}' lacks '{missing[0]}'. It needs: {', '.join(elements)}.")
+            reading = [reading[each] for each in elements]
         try:
-            values = np.asarray(readings[name], dtype=np.float64)
+            values = np.asarray(reading, dtype=np.float64)
         except (TypeError, ValueError):
             raise SimrealError(f"The reading '{name}' is not an array of numbers.") from None
         if values.shape != (len(elements),):

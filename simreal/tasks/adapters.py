@@ -1,10 +1,12 @@
 """Our tasks as Gymnasium environments, single and vector."""
 
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
@@ -17,6 +19,17 @@ from simreal.sim.rendering.camera import Camera
 from simreal.spec.interface import IMAGE
 from simreal.tasks.definition import TaskDefinition
 from simreal.tasks.environment import TaskEnvironment
+
+
+def make_env(task: str | Path, num_envs: int | None = None, **settings: Any) -> Any:
+    """A task folder, or a shipped task, as a Gymnasium environment; with `num_envs`, as a vector environment.
+
+    The keywords are those of `gym.make("simreal/NAME-v0")`: randomization, training, render_mode, and task settings.
+    """
+    name = str(task.absolute() if isinstance(task, Path) else task)
+    points = {"entry_point": f"{__name__}:SingleEnv", "vector_entry_point": f"{__name__}:VectorEnv"}
+    spec = EnvSpec("simreal/task-v0", kwargs={"name": name}, **points)  # type: ignore[arg-type]
+    return gym.make(spec, **settings) if num_envs is None else gym.make_vec(spec, num_envs, **settings)
 
 
 def _seen(view: Tensors) -> np.ndarray:

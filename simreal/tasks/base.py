@@ -89,7 +89,22 @@ class TaskConfig(Settings):
 
 
 class Task(ABC):
-    """Subclass this, and write `reset` and `step`. Every tensor has one row per world."""
+    """Subclass this, and write `reset` and `step`. Every tensor has one row per world.
+
+    What a task can use:
+
+    self.config: its settings, an instance of `Config`. `self.training` is false in evaluation and on twins.
+    self.robot: `joint_names`; the live views `joint_pos`, `joint_vel`, `position`, `orientation`, `velocity` and
+        `angular_velocity`, which set the state if written; and `rotation`, `local_velocity`, `up` and `heading`.
+    self.scene: `entity(name)` for a loose object; `joint(name)`; `body(name)`, `geom(name)` and `site(name)`, each with
+        a `position` and a `rotation`; and `contacts(name)`, with `touching` and `force`. Look them up in `__init__`.
+    self.worlds: their `count`; the raw `qpos`, `qvel` and `ctrl`; and `bind(field)`, for any field of `MjData`.
+    self.model: the nominal `MjModel`.
+    self.steps: the steps that each world's episode has taken, of at most `self.episode_steps`.
+    self.per_world(): state of your own, which resets clear and checkpoints save.
+    self.uniform(), self.rng: random numbers that follow the run's seed.
+    self.for_worlds(): a change to only some worlds, in the middle of their episodes.
+    """
 
     Config: ClassVar[type[TaskConfig]] = TaskConfig
     dtype: ClassVar[torch.dtype] = torch.float32
@@ -189,6 +204,7 @@ class Task(ABC):
         return zeros
 
     def uniform(self, low: Any, high: Any, *shape: int) -> Tensor:
+        """Random numbers of that shape, in float64."""
         return torch.as_tensor(self.rng.uniform(low, high, shape))
 
     def for_worlds(self, is_chosen: Tensor, change: Callable[[Tensor], None]) -> None:

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveFloat
 
 from simreal._util import ranks
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import check_out, output_folder
 from simreal._util.presets import import_file
+from simreal._util.result import Result
 from simreal._util.settings import ONE_OR_MORE, Choice, Fraction, Seed, checked, split_choice
 from simreal._util.storage import as_path, read_json, write_json
 from simreal.runs.setup import resolve
@@ -33,7 +35,15 @@ _ROUNDS = {"simopt": 2, "bayrn": 10}
 log = logging.getLogger(__name__)
 
 
+class Adaptation(Result):
+    verdict: str
+    rounds: list[dict[str, Any]]
+    bundle: Path
+    out: Path
+
+
 @checked
+@on_its_threads
 def adapt(
     task: Choice,
     *,
@@ -56,8 +66,9 @@ def adapt(
     twin: Mapping[str, Any] | None = None,
     trust_code: bool = False,
     seed: Seed = 0,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Adaptation:
     """Tune the randomization to one robot, in rounds of training and deploying. Returns what adapt.json holds.
 
     task: a name from `simreal list`, or a task folder.
@@ -80,6 +91,7 @@ def adapt(
     twin: for robot=twin, changes such as twin.model=other.xml. It is one robot throughout.
     trust_code: import the task code of the rounds in `out`, though they were not trained here. Read it first.
     seed: the seed of training and of the search.
+    threads: how many cores to use. By default, all.
     out: the folder for the rounds. The same command goes on in it. By default, a fresh one under runs/.
     """
     given = {key: value for key, value in locals().items() if key not in ("out", "reset", "score", "trust_code")}
@@ -130,7 +142,7 @@ def adapt(
         write_json(folder / RESULT_FILE, result)
     result["verdict"] = " ".join(_describe(result["rounds"][index]) for index in (0, -1))
     write_json(folder / RESULT_FILE, result)
-    return result | {"bundle": folder / FINAL / "bundle", "out": folder}
+    return Adaptation(result | {"bundle": folder / FINAL / "bundle", "out": folder})
 
 
 def _own_folder(out: Path | None, arguments: dict[str, Any], label: str) -> Path:

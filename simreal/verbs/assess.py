@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import all_at_once, check_out, output_folder
+from simreal._util.result import Result
 from simreal._util.settings import Seed, checked
 from simreal._util.storage import write_atomically, write_json
 from simreal.analysis.assessment.engine_trial import EngineTrial
@@ -19,7 +21,19 @@ FORMAT = 1
 RESULT_FILE, VIDEO_FILE = "assess.json", "video.mp4"
 
 
+class Assessment(Result):
+    fit: bool
+    verdict: str
+    concerns: list[str]
+    measures: dict[str, dict[str, float]]
+    """By engine."""
+    thresholds: dict[str, float]
+    against: dict[str, Any] | None
+    out: Path
+
+
 @checked
+@on_its_threads
 def assess(
     bundle: str | Path | None = None,
     *,
@@ -33,8 +47,9 @@ def assess(
     video: bool = True,
     trust_code: bool = False,
     seed: Seed = 0,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Assessment:
     """Judge whether a controller is fit for a robot, on twins in both engines, and return what assess.json holds.
 
     bundle: a folder that `export` or `import` wrote.
@@ -48,6 +63,7 @@ def assess(
     video: whether to film it.
     trust_code: run the task code of a bundle or run from elsewhere. Read it first.
     seed: the seed of the twins and their commands.
+    threads: how many cores to use. By default, all.
     out: the report's folder. By default, a fresh one under runs/.
     """
     if (bundle is None) == (run is None):
@@ -64,7 +80,7 @@ def assess(
             name: EngineTrial(Path(path), changes, dict(task or {}), episodes, seed, trust_code, command)
             for name, path in bundles.items()
         }
-        subject, *rivals = assessed = study(trials, video)
+        subject, *rivals = assessed = study(trials, video, side_by_side=threads != 1)
 
     result = {"format": FORMAT} | subject.as_json() | {"episodes": episodes, "seed": seed}
     if rivals:
@@ -75,4 +91,4 @@ def assess(
         if subject.video:
             write_atomically(draft / VIDEO_FILE, subject.video)
         write_json(draft / RESULT_FILE, result)
-    return result | {"out": folder}
+    return Assessment(result | {"out": folder})

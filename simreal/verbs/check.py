@@ -1,8 +1,9 @@
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
+from simreal._util.result import Result
 from simreal._util.settings import Choice, checked
 from simreal.analysis.evaluation import audit
 from simreal.analysis.evaluation.idling import problems_at_rest
@@ -13,8 +14,7 @@ from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.manipulation.grip_trial import try_grip
 
 
-@dataclass(frozen=True)
-class CheckReport:
+class CheckReport(Result):
     facts: dict[str, str]
     effects: dict[str, dict[str, Any]]
     """For each entry: its "quantity", "operation" and "range", and the "motion" and "reading" that it causes."""
@@ -23,11 +23,13 @@ class CheckReport:
 
 
 @checked
-def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
+@on_its_threads
+def check(task: Choice, *, randomization: Choice | None = None, threads: Threads = None) -> CheckReport:
     """Audit a task's model, sensors and randomization. The command fails if the report has problems.
 
     task: a name from `simreal list`, or a task folder.
     randomization: none, a preset's name, or a YAML file. By default, the task's own.
+    threads: how many cores to use. By default, all.
     """
     setup = resolve(task, randomization=randomization)
     if setup.is_gym:
@@ -69,4 +71,4 @@ def check(task: Choice, *, randomization: Choice | None = None) -> CheckReport:
     if grip := try_grip(model, interface.outputs, environment.binding.parameters):
         facts["grip"] = str(grip)
         problems += filter(None, [grip.problem])
-    return CheckReport(facts, effects, problems)
+    return CheckReport(facts=facts, effects=effects, problems=problems)

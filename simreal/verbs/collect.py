@@ -1,14 +1,16 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import all_at_once, check_out, output_folder
+from simreal._util.result import Result
 from simreal._util.settings import ONE_OR_MORE, Choice, Seed, checked
 from simreal.datasets.episodes import joined, require_size
 from simreal.datasets.lerobot_files import FOLDERS, Demonstration, Demonstrator, require_lerobot, write_lerobot
@@ -25,7 +27,16 @@ _PICTURE_SIZE = (128, 128)
 Noises = Annotated[Sequence[Annotated[float, Field(ge=0, le=100)]], ONE_OR_MORE, Field(min_length=1)]
 
 
+class Collection(Result):
+    return_mean: float
+    return_ci: list[float] | None
+    success_rate: float | None
+    episodes: int
+    out: Path
+
+
 @checked
+@on_its_threads
 def collect(
     run: str | Path,
     *,
@@ -37,8 +48,9 @@ def collect(
     size: tuple[int, int] | None = None,
     trust_code: bool = False,
     seed: Seed = 0,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Collection:
     """Record a run's policy as a dataset, and return its scores. "out" in that is the dataset's folder.
 
     run: a folder that `train` wrote.
@@ -50,6 +62,7 @@ def collect(
     size: for lerobot, the pictures' width and height. By default, [128,128].
     trust_code: import the run's task code, though it was not trained here. Read it first.
     seed: the seed of the domains, the starts and the noise.
+    threads: how many cores to use. By default, all.
     out: the dataset's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a dataset", (FACTS_FILE, STEPS_FILE, DATA_FOLDER, *FOLDERS))
@@ -93,4 +106,4 @@ def collect(
         else:
             facts = {"task": setup.task.name, "gym_id": gym_id(environment), "noise": list(noise), "seed": seed}
             write_dataset(draft, joined([steps for steps, _ in recorded]), environment.observer, facts | result)
-    return result | {"out": folder}
+    return Collection(result | {"out": folder})

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError, one_line
 from simreal._util.outputs import all_at_once, check_out, output_folder
+from simreal._util.result import Result
 from simreal._util.settings import Choice, Seed, checked
 from simreal._util.storage import write_json
 from simreal.analysis.evaluation import comparison, yardstick
@@ -23,7 +25,15 @@ RESULT_FILE = "compare.json"
 log = logging.getLogger(__name__)
 
 
+class Comparison(Result):
+    verdict: str
+    warnings: list[str]
+    groups: list[dict[str, Any]]
+    out: Path
+
+
 @checked
+@on_its_threads
 def compare(
     runs: str | Path | list[str | Path],
     *,
@@ -32,8 +42,9 @@ def compare(
     episodes: Annotated[int, Field(ge=2, le=10_000)] = 500,
     trust_code: bool = False,
     seed: Seed = EVALUATION_SEED,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Comparison:
     """Score runs on one common task and set of domains, and write report.html and compare.json. "groups" is ranked.
 
     runs: runs, folders of runs or patterns, as runs=sweep or runs=[a,b].
@@ -42,6 +53,7 @@ def compare(
     episodes: for each run.
     trust_code: import the runs' task code, though it was not trained here. Read it first.
     seed: the seed of the domains and the starts.
+    threads: how many cores to use. By default, all.
     out: the report's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a report", (REPORT_FILE, RESULT_FILE))
@@ -78,7 +90,7 @@ def compare(
     with all_at_once(folder, last=RESULT_FILE) as draft:
         comparison.write_comparison_report(draft, result | conditions, comparison.preset_name(table))
         write_json(draft / RESULT_FILE, {"format": FORMAT} | result | conditions)
-    return result | {"out": folder}
+    return Comparison(result | {"out": folder})
 
 
 def _distinct(runs: list[Run]) -> tuple[dict[Run, dict[str, Any]], list[str]]:

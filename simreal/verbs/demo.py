@@ -1,22 +1,32 @@
 import logging
 from pathlib import Path
-from typing import Any
 
 from simreal._util import ranks
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import check_out
+from simreal._util.result import Result
 from simreal._util.settings import Choice, checked
 from simreal.runs.setup import resolve
-from simreal.verbs.deploy import deploy
-from simreal.verbs.evaluate import evaluate
+from simreal.verbs.deploy import Deployment, deploy
+from simreal.verbs.evaluate import Evaluation, evaluate
 from simreal.verbs.export import export
-from simreal.verbs.sweep import sweep
+from simreal.verbs.sweep import Sweep, sweep
 from simreal.verbs.train import train
 
 log = logging.getLogger(__name__)
 
 
+class Demo(Result):
+    run: Path
+    bundle: Path
+    randomized: Evaluation
+    sweep: Sweep
+    twin: Deployment
+
+
 @checked
+@on_its_threads
 def demo(
     task: Choice = "furuta",
     *,
@@ -24,9 +34,10 @@ def demo(
     seed: int | None = None,
     steps: int | None = None,
     minutes: float | None = None,
+    threads: Threads = None,
     out: str | Path | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+) -> Demo:
     """Train, evaluate, sweep, export, and run the bundle on twins. The run's folder gets sweep/, bundle/ and twin/.
 
     task: a name from `simreal list`, or a task folder. It must have a twin.
@@ -34,6 +45,7 @@ def demo(
     seed: the seed of the training.
     steps: the training's budget in steps.
     minutes: the training's budget in time.
+    threads: how many cores to use. By default, all.
     out: the run's folder. By default, a fresh one under runs/.
     quiet: show no progress.
     """
@@ -52,4 +64,4 @@ def demo(
     bundle = export(run, out=run / "bundle")
     log.info("Running the bundle on twins")
     twin = deploy(bundle, robot="twin", video=run / "twin" / "twin.mp4", out=run / "twin")
-    return {"run": run, "bundle": bundle, "randomized": randomized, "sweep": swept, "twin": twin}
+    return Demo({"run": run, "bundle": bundle, "randomized": randomized, "sweep": swept, "twin": twin})

@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError, require_extra
+from simreal._util.result import Result
 from simreal._util.settings import Choice, Fraction, Seed, checked, split_choice
 from simreal._util.storage import as_path
 from simreal.runtime.commands import HOPELESS, NO_GOAL, name_command, operator_source
@@ -24,7 +26,20 @@ _USUAL_CLAMPS = 0.25  # as a share of the steps
 log = logging.getLogger(__name__)
 
 
+class Deployment(Result):
+    success_rate: float | None
+    episodes: int | None
+    video: Path | None
+    """Those three are of twins, beside the task's own measures. The next four are of a robot."""
+    steps: int | None
+    missed_deadlines: int | None
+    clamped_steps: int | None
+    stop: str | None
+    out: Path
+
+
 @checked
+@on_its_threads
 def deploy(
     bundle: str | Path,
     *,
@@ -48,8 +63,9 @@ def deploy(
     video: str | Path | None = None,
     camera: str | None = None,
     size: tuple[int, int] | None = None,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Deployment:
     """Run a bundle on a robot, log every step, and return how it went. "out" in that is the log's folder.
 
     bundle: a folder that `export` wrote.
@@ -73,6 +89,7 @@ def deploy(
     video: on twins, a .mp4 or .gif file for the first episode.
     camera: for the video, side, front, top, or the name of a camera in the model.
     size: the video's width and height in pixels, each even and from 64 to 1920. By default, [640,480].
+    threads: with robot=twin, how many cores to use. By default, all.
     out: the log's folder. By default, a fresh one under runs/.
     """
     name, changes = split_choice(robot)
@@ -94,7 +111,7 @@ def deploy(
         request = Request(command, _features(goal or {}), min_reachability)
         changes = dict(twin or {}) | ({} if seconds is None else {"seconds": seconds})
         trials = open_trials(Path(bundle), request, changes, task or {}, seed, trust_code)
-        return try_on_twins(trials, episodes or TWIN_EPISODES, as_path(video), recording, as_path(out))
+        return Deployment(try_on_twins(trials, episodes or TWIN_EPISODES, as_path(video), recording, as_path(out)))
 
     wiring, path = load_wiring(robot)
     refuse_unless("robot=twin", {"episodes": episodes, "twin": twin, "task": task, "seed": seed})
@@ -120,7 +137,7 @@ def deploy(
             100 * result["clamped_steps"] / result["steps"],
             max(result["clamped_by_output"], key=result["clamped_by_output"].get),
         )
-    return result
+    return Deployment(result)
 
 
 def _with_link_lengths(manifest: Manifest, bundle: Path) -> Manifest:

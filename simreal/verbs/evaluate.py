@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.outputs import check_out
+from simreal._util.result import Result
 from simreal._util.settings import Choice, Seed, checked
 from simreal._util.storage import write_json
 from simreal.analysis.evaluation import options, value_error
@@ -21,7 +23,16 @@ from simreal.sim.randomization.table import dump_table
 FORMAT = 1
 
 
+class Evaluation(Result):
+    return_mean: float
+    return_ci: list[float] | None
+    success_rate: float | None
+    episodes: int
+    """The task's own measures follow."""
+
+
 @checked
+@on_its_threads
 def evaluate(
     run: str | Path,
     *,
@@ -31,8 +42,9 @@ def evaluate(
     q_error: bool = False,
     trust_code: bool = False,
     seed: Seed = EVALUATION_SEED,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Evaluation:
     """Score a run's policy, without exploration, and write eval.json. Skills and options also get a plot.
 
     run: a folder that `train` wrote.
@@ -42,6 +54,7 @@ def evaluate(
     q_error: for a learner with a Q function, also compare that with returns from restored simulator states.
     trust_code: import the run's task code, though it was not trained here. Read it first.
     seed: the seed of the domains and the starts.
+    threads: how many cores to use. By default, all.
     out: the folder for eval.json. By default, the run's.
     """
     trained = Run(run, trust_code)
@@ -66,4 +79,4 @@ def evaluate(
             result |= options.show_options(folder, environment, policy)
     conditions = {"steps": steps, "seed": seed, "randomization": dump_table(setup.randomization)}
     write_json(folder / EVAL_FILE, {"format": FORMAT} | result | conditions)
-    return result
+    return Evaluation(result)

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError, require_extra
 from simreal._util.presets import model_path
+from simreal._util.result import Result
 from simreal._util.settings import Choice, Seed, checked, split_choice
 from simreal._util.storage import as_path
 from simreal.runtime.commands import CommandSource
@@ -21,7 +23,14 @@ _SERVO_PERIOD, _EFFORT_PERIOD = 0.02, 0.01
 log = logging.getLogger(__name__)
 
 
+class Motions(Result):
+    steps: int | None
+    """Of a robot."""
+    out: Path
+
+
 @checked
+@on_its_threads
 def excite(
     robot: Choice,
     *,
@@ -38,8 +47,9 @@ def excite(
     task: Choice | None = None,
     twin: Mapping[str, Any] | None = None,
     seed: Seed = 0,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Motions:
     """Move every driven joint through a chirp and steps, and log that for `identify`. "out" is the log's folder.
 
     robot: a wiring file, or its folder; or twin, with a task.
@@ -57,6 +67,7 @@ def excite(
     task: for robot=twin, the task whose twin to move.
     twin: changes to that twin, such as twin.individual=3.
     seed: the seed of the motions.
+    threads: with robot=twin, how many cores to use. By default, all.
     out: the log's folder. By default, a fresh one under runs/.
     """
 
@@ -80,7 +91,7 @@ def excite(
         one_robot = {"individual": (setup.twin and setup.twin.individual) or 0}
         config, twin_config = twin_of(setup, one_robot | dict(twin or {}) | {"seconds": seconds})
         _refuse_wheels(config.wheels)
-        return excite_twin(setup.definition.cls, config, twin_config, motions, stand, as_path(out))
+        return Motions(excite_twin(setup.definition.cls, config, twin_config, motions, stand, as_path(out)))
 
     refuse_unless("robot=twin", {"task": task, "twin": twin})
     wiring, path = load_wiring(robot)
@@ -92,7 +103,7 @@ def excite(
     period = _SERVO_PERIOD if wiring.accepts == "position" else _EFFORT_PERIOD
     policy = motions(_envelope(wiring), list(wiring.joints), period)
     _check_against_model(policy, wiring, accept_unchecked)
-    return run_deployment(policy, wiring, path, CommandSource(), Options(seconds, **flags), as_path(out))
+    return Motions(run_deployment(policy, wiring, path, CommandSource(), Options(seconds, **flags), as_path(out)))
 
 
 def _refuse_wheels(wheels: list[str]) -> None:

@@ -3,6 +3,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import all_at_once, check_out, output_folder
 from simreal._util.settings import checked
@@ -18,14 +19,21 @@ log = logging.getLogger(__name__)
 
 
 @checked
+@on_its_threads
 def export(
-    run: str | Path, *, particle: Particle = "best", trust_code: bool = False, out: str | Path | None = None
+    run: str | Path,
+    *,
+    particle: Particle = "best",
+    trust_code: bool = False,
+    threads: Threads = None,
+    out: str | Path | None = None,
 ) -> Path:
     """Write a run's policy as a bundle, checked against the trainer and tried on twins, and return the bundle's folder.
 
     run: a folder that `train` wrote.
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
     trust_code: import the run's task code, though it was not trained here. Read it first.
+    threads: how many cores to use. By default, all.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a bundle", (*CONTENTS, SIMULATION_FOLDER))

@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal
 import mujoco
 from pydantic import Field
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.full_disk import fresh_folder
 from simreal._util.outputs import all_at_once, check_out, output_folder
 from simreal._util.presets import model_path
+from simreal._util.result import Result
 from simreal._util.settings import ONE_OR_MORE, Seed, checked, parse, to_yaml
 from simreal._util.storage import as_path, write_atomically, write_json
 from simreal.analysis.reports.page import REPORT_FILE
@@ -52,7 +54,15 @@ Paths = Annotated[Sequence[str | Path], ONE_OR_MORE, Field(min_length=1, max_len
 log = logging.getLogger(__name__)
 
 
+class Identification(Result):
+    verdict: str
+    warnings: list[str]
+    parameters: dict[str, dict[str, Any]]
+    out: Path
+
+
 @checked
+@on_its_threads
 def identify(
     model: str | Path,
     *,
@@ -68,9 +78,9 @@ def identify(
     margin: Annotated[float, Field(ge=0, le=1)] = 0.05,
     stand: bool = False,
     seed: Seed = 0,
-    threads: Annotated[int, Field(ge=1, le=1024)] | None = None,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Identification:
     """Fit a model to recordings, and return what result.json holds. "out" in that is its folder.
 
     model: an MJCF file, or a task folder that has a model.xml.
@@ -164,7 +174,7 @@ def identify(
             learned.save(draft)
         write_fit_report(draft, result, predictions)
         write_json(draft / RESULT_FILE, result)
-    return result | {"out": folder}
+    return Identification(result | {"out": folder})
 
 
 def _fittable(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:

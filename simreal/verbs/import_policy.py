@@ -3,6 +3,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import all_at_once, check_out, output_folder
 from simreal._util.settings import Choice, checked
@@ -31,12 +32,14 @@ log = logging.getLogger(__name__)
 
 
 @checked
+@on_its_threads
 def import_policy(
     policy: str | Path,
     task: Choice,
     *,
     description: Choice | None = None,
     trust_code: bool = False,
+    threads: Threads = None,
     out: str | Path | None = None,
 ) -> Path:
     """Write another toolkit's policy as a bundle, checked against its network and tried on twins. Returns its folder.
@@ -45,6 +48,7 @@ def import_policy(
     task: a preset or a task folder. It gives the robot, the commands and the rule of success.
     description: a shipped description or a YAML file, for what the policy's own files do not say.
     trust_code: load TorchScript, which runs its code.
+    threads: how many cores to use. By default, all.
     out: the bundle's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a bundle", (*CONTENTS, SIMULATION_FOLDER, DESCRIPTION_FILE, MENDED_FILE))

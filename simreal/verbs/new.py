@@ -3,12 +3,14 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveFloat
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError, listed, one_line
 from simreal._util.outputs import all_at_once, check_out, output_folder
+from simreal._util.result import Result
 from simreal._util.settings import Choice, checked
 from simreal._util.storage import as_path
 from simreal.sim.model import silence_warnings
@@ -25,7 +27,14 @@ from simreal.tasks.scaffold.tracker import write_clip
 from simreal.tasks.scaffold.walker import draft_walker
 
 
+class NewTask(Result):
+    notes: list[str]
+    """What was repaired or guessed."""
+    out: Path
+
+
 @checked
+@on_its_threads
 def new(
     robot: str | Path,
     *,
@@ -41,8 +50,9 @@ def new(
     angle_unit: AngleUnit | None = None,
     up: Axis | None = None,
     forward: Axis | None = None,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> NewTask:
     """Write a task and a wiring for a robot. Returns their folder as "out", and each repair and guess in "notes".
 
     robot: a URDF, xacro or MJCF file, or a name in MuJoCo Menagerie.
@@ -58,6 +68,7 @@ def new(
     angle_unit: deg, for a URDF whose joints' limits are in degrees.
     up: the URDF's axis that points up, such as y or -z. By default, it is found.
     forward: the same, for the way ahead.
+    threads: how many cores to use. By default, all.
     out: the task's folder. By default, a fresh one under runs/.
     """
     check_out(out, "a task", CONTENTS)
@@ -100,7 +111,7 @@ def new(
         folder = output_folder(out, source.name)
         with all_at_once(folder, last=TASK_FILE) as files:
             shutil.copytree(whole, files, dirs_exist_ok=True)
-    return {"out": folder, "notes": notes}
+    return NewTask({"out": folder, "notes": notes})
 
 
 def _open_upright(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.settings import Choice, Seed, checked
 from simreal._util.storage import as_path
@@ -16,6 +17,7 @@ from simreal.sim.rendering.viewer import check_screen
 
 
 @checked
+@on_its_threads
 def play(
     run: str | Path | None = None,
     *,
@@ -29,6 +31,7 @@ def play(
     seed: Seed = 0,
     sweep: str | Path | None = None,
     cell: NonNegativeInt | None = None,
+    threads: Threads = None,
 ) -> Path | None:
     """Watch a run's policy in MuJoCo's viewer, or record it. Returns the video's path, if there is one.
 
@@ -43,6 +46,7 @@ def play(
     seed: the seed of the domains and the starts.
     sweep: instead of a run, a folder that `sweep` wrote, to replay one of its episodes.
     cell: the row of sweep.csv whose worst episode to replay. By default, the worst case.
+    threads: how many cores to use. By default, all.
     """
     path = as_path(video)
     options = video_options(path, camera, size)

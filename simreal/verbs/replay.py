@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 
 from simreal._util.errors import SimrealError
+from simreal._util.result import Result
 from simreal._util.settings import checked
 from simreal._util.storage import read_json
 from simreal.runtime.attitude import gravity_direction
@@ -15,8 +16,16 @@ Columns = dict[str, np.ndarray]
 TOLERANCE = 1e-3  # of an output's scale; another computer rounds differently
 
 
+class LogCheck(Result):
+    verdict: str
+    steps: int
+    largest_difference: float
+    first_difference: dict[str, Any] | None
+    unfamiliar: list[dict[str, Any]]
+
+
 @checked
-def replay(bundle: str | Path, log: str | Path) -> dict[str, Any]:
+def replay(bundle: str | Path, log: str | Path) -> LogCheck:
     """Run a bundle over a log's readings. Say if it gives the logged outputs, and which readings were new to it.
 
     bundle: a folder that `export` wrote.
@@ -50,7 +59,7 @@ def replay(bundle: str | Path, log: str | Path) -> dict[str, Any]:
     has_ranges = any(
         not label.startswith("command") for label in controller.stored.seen_in_training
     )  # an import has not
-    return result | {"verdict": _verdict(result, has_ranges, any(columns["episode"]))}
+    return LogCheck(result | {"verdict": _verdict(result, has_ranges, any(columns["episode"]))})
 
 
 def _differences(controller: Controller, readings: Columns, outputs: np.ndarray, episodes: np.ndarray) -> np.ndarray:

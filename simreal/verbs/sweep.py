@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from simreal._util.cores import Threads, on_its_threads
 from simreal._util.errors import SimrealError
 from simreal._util.outputs import all_at_once, check_out, output_folder
+from simreal._util.result import Result
 from simreal._util.settings import Choice, Seed, checked
 from simreal._util.storage import write_json
 from simreal.analysis.reports.page import REPORT_FILE
@@ -25,7 +27,18 @@ from simreal.sim.randomization.table import dump_table, resolve_table
 log = logging.getLogger(__name__)
 
 
+class Sweep(Result):
+    verdict: str
+    unmet: list[str]
+    parameters: dict[str, Any]
+    worst: dict[str, Any]
+    replay: str
+    """The command that films the worst case."""
+    out: Path
+
+
 @checked
+@on_its_threads
 def sweep(
     run: str | Path | None = None,
     *,
@@ -43,8 +56,9 @@ def sweep(
     particle: Particle = "best",
     trust_code: bool = False,
     seed: Seed = EVALUATION_SEED,
+    threads: Threads = None,
     out: str | Path | None = None,
-) -> dict[str, Any]:
+) -> Sweep:
     """Find where a policy fails, and write sweep.csv, sweep.json and report.html. "out" in the result is their folder.
 
     run: a folder that `train` wrote.
@@ -62,6 +76,7 @@ def sweep(
     particle: of an SVPG run, a number; or best, as `eval` ranks them.
     trust_code: import the task code of the run or bundle, though it was not trained here. Read it first.
     seed: the seed of the episodes.
+    threads: how many cores to use. By default, all.
     out: the report's folder. By default, a fresh one under runs/.
     """
     if samples & (samples - 1):
@@ -108,4 +123,4 @@ def sweep(
         records.write_cells(draft, findings)
         write_json(draft / records.JSON_FILE, {"format": records.FORMAT} | result | stored)
         write_sweep_report(draft, findings, {"task": source.setup.task.name, "source": path, "replay": replay})
-    return result | {"out": folder}
+    return Sweep(result | {"out": folder})

@@ -11,11 +11,13 @@ from simreal.analysis.spota import train_until_bounded
 from simreal.runs.run import Run
 from simreal.runs.setup import with_changes
 from simreal.runs.training import plan, resume_run, start_run
+from simreal.tasks.base import Task
+from simreal.tasks.from_class import as_folder
 
 
 @checked
 def train(
-    task: Choice | None = None,
+    task: Choice | type[Task] | None = None,
     *,
     algo: Choice | None = None,
     randomization: Choice | None = None,
@@ -38,7 +40,7 @@ def train(
 ) -> Path:
     """Train a policy, and return the run's folder.
 
-    task: a name from `simreal list`, or a task folder. Alone, it picks its tuned learner and settings.
+    task: a name from `simreal list`, a task folder, or in Python a class. It picks its tuned learner and settings.
     algo: the learner.
     randomization: none, a preset's name, or a YAML file. By default, the task's own.
     sampler: how domains are chosen from the table: uniform, automatic, doraemon or active.
@@ -65,7 +67,8 @@ def train(
     with ranks.joined():
         quiet = quiet or ranks.rank() > 0
         if resume is None:
-            run = start_run(plan(trust_code=trust_code, **fixed, **adjustable), as_path(out), quiet)
+            with as_folder(task) as fixed["task"]:
+                run = start_run(plan(trust_code=trust_code, **fixed, **adjustable), as_path(out), quiet)
         else:
             if given := [key for key, value in (fixed | {"out": out}).items() if value is not None]:
                 raise SimrealError(

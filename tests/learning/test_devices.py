@@ -111,6 +111,13 @@ def test_a_device_that_is_not_there_is_refused_by_name(device, monkeypatch, tmp_
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("task", ["go1_walk", "g1_walk", "g1_track"])
+def test_a_task_has_more_worlds_on_a_gpu_and_as_many_steps_in_each(task):
+    cpu, gpu = (resolve(task, device="cuda", sim=sim).training for sim in ("native", "warp"))
+    assert (gpu.worlds, gpu.steps) == (8 * cpu.worlds, 8 * cpu.steps)
+    assert resolve(task, device="cuda", sim="warp", worlds=100).training.worlds == 100
+
+
 def test_the_preset_for_a_gpu_has_larger_networks_and_any_key_can_be_changed():
     setup = resolve("walker_goals", "skills_gpu")
     assert (setup.training.device, setup.training.steps, setup.algo.critic_hidden) == ("cuda", 15_000_000, [512] * 3)

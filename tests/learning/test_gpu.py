@@ -12,6 +12,9 @@ from two_ranks import started
 import simreal
 from simreal.learning.training.checkpoints import load_checkpoint, saved_ranks
 from simreal.learning.training.metrics import read_metrics
+from simreal.runs.collecting import build_collector
+from simreal.runs.setup import resolve
+from simreal.runs.supervision import training_learner
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 GPU = "cuda"
@@ -60,6 +63,21 @@ def test_a_run_moves_between_devices(case):
     assert read_metrics(run)[-1]["steps"] == 1280
     without_a_gpu = ["env", "CUDA_VISIBLE_DEVICES=", sys.executable, "-m", "simreal"]
     subprocess.run([*without_a_gpu, "eval", f"run={run}", "episodes=2"], check=True)
+
+
+@pytest.mark.parametrize("task", ["furuta", "go1_walk", "walker_goals"])
+def test_a_captured_step_never_waits_for_the_gpu_and_is_the_plain_one(task):
+    pytest.importorskip("mujoco_warp")
+    rows = []
+    for cuda_graphs in (False, True):
+        setup = resolve(task, sim="warp", worlds=64, cuda_graphs=cuda_graphs)
+        environment = setup.environment(64, 0, training=True)
+        learner = training_learner(setup, environment, GPU)
+        collector = build_collector(setup, environment, learner)
+        collector.collect(learner.act, 5)
+        with never_waiting_for_the_gpu():
+            rows.append(collector.take_step(learner.act))
+    assert (rows[0]["reward"] - rows[1]["reward"]).abs().median() < 1e-3  # Warp's sums have no fixed order
 
 
 @pytest.mark.parametrize(("algo", "sim"), [("ppo", "native"), ("ppo", "warp"), ("sac", "native")])

@@ -27,7 +27,7 @@ from simreal.tasks.on_device.starts import Starts
 from simreal.tasks.swing_up import SwingUp
 
 pytest.importorskip("mujoco_warp")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason="test_gpu.py checks the real one")]
 NOT_FOR_WARP, WITH_CAMERA = {"ant", "gym"}, {"arm_lift_camera", "camera_reach"}
 TASKS = sorted(set(presets.all_shipped("task")) - NOT_FOR_WARP - WITH_CAMERA)
 QUIET = ("mass", "com", "friction", "kd", "motor_strength", "action_delay", "encoder_offset", "load_friction")

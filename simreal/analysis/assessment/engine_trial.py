@@ -83,6 +83,11 @@ def in_background(jobs: list[Callable[[], T]]) -> Iterator[Iterator[T | SimrealE
             child.wait()
 
 
+@contextmanager
+def in_turn(jobs: list[Callable[[], T]]) -> Iterator[Iterator[T | SimrealError]]:
+    yield map(_result_or_error, jobs)
+
+
 def _result_or_error(job: Callable[[], T]) -> T | SimrealError:
     try:
         return job()

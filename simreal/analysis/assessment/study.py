@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from simreal._util.errors import SimrealError
-from simreal.analysis.assessment.engine_trial import EngineTrial, Outcome, in_background
+from simreal.analysis.assessment.engine_trial import EngineTrial, Outcome, in_background, in_turn
 from simreal.analysis.assessment.findings import Findings
 from simreal.sim.rendering.video import VideoOptions, write_video
 from simreal.twins.deployment import footage_of
@@ -18,7 +18,7 @@ _MOST_FILMED_SECONDS, _MOST_OF_A_CLIP = 6, 15
 log = logging.getLogger(__name__)
 
 
-def study(trials: dict[str, EngineTrial], with_video: bool) -> list[Findings]:
+def study(trials: dict[str, EngineTrial], with_video: bool, side_by_side: bool = True) -> list[Findings]:
     first, second = ENGINES
     assessed = [Findings(name, trial.open_bench()) for name, trial in trials.items()]
     # Gaits compare only at one speed.
@@ -31,9 +31,10 @@ def study(trials: dict[str, EngineTrial], with_video: bool) -> list[Findings]:
             in_second.append((findings, replace(trial, twin=trial.twin | {"engine": second})))
 
     # The second engine takes twice as long as the first, so its work is split.
+    start = in_background if side_by_side else in_turn
     with (
-        in_background([trial.examine for _, trial in in_second]) as examinations,
-        in_background([trial.find_margins for _, trial in in_second]) as all_margins,
+        start([trial.examine for _, trial in in_second]) as examinations,
+        start([trial.find_margins for _, trial in in_second]) as all_margins,
     ):
         for findings, trial in zip(assessed, in_first, strict=True):
             log.info("Trying %s on twins", findings.name)
