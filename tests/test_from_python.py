@@ -21,12 +21,13 @@ from simreal.sim.worlds import Worlds
 from simreal.tasks.swing_up import SwingUp
 
 SCRIPT = """
+import sys
 import simreal
 from pathlib import Path
 
 with open("ran", "a") as marks:
     marks.write("x")
-GAIN = 2.0
+GAIN = float(sys.argv[1])
 
 def distance(qpos):
     return GAIN * qpos.norm(dim=1)
@@ -54,7 +55,7 @@ run = simreal.train(HoldStill, steps=64, worlds=4, algo={"horizon": 8, "hidden":
 
 def test_a_script_s_class_trains_and_its_run_opens_without_the_script():
     Path("script.py").write_text(SCRIPT)
-    subprocess.run([sys.executable, "script.py"], check=True)
+    subprocess.run([sys.executable, "script.py", "2"], check=True)
     Path("script.py").unlink()
     assert simreal.evaluate("run", episodes=2, trust_code=True).return_mean < -10
     assert Run(Path("run")).setup.task.name == "hold_still"
@@ -74,7 +75,7 @@ def test_a_class_takes_a_shipped_task_s_settings():
 
 def test_a_class_that_a_run_could_not_keep_is_refused(tmp_path):
     for gain in (1, 2):
-        total = gain
+        total = torch.tensor(gain)
 
     class Looped(SwingUp):
         def step(self, action, memory):
@@ -124,6 +125,7 @@ def test_a_controller_takes_joints_by_name():
         controller.step(by_name | {"joint_vel": {first: 0}})
 
 
+@pytest.mark.filterwarnings("ignore:.*infinity")
 def test_a_task_folder_is_a_gymnasium_environment():
     folder = write_task_folder(Path("hold"))
     check_env(simreal.make_env(folder).unwrapped, skip_render_check=True)

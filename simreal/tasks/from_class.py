@@ -7,7 +7,7 @@ import symtable
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from simreal._util import presets
@@ -17,6 +17,7 @@ from simreal.tasks.base import Task
 from simreal.tasks.definition import TASK_FILE
 
 _CODE_FILE = "task.py"
+_OF_ONE_PROCESS = re.compile(r"\b(argv|parse_args|environ|getenv|input|open|load\w*|read_\w+|rand\w*|__file__)\b")
 _Definition = ast.ClassDef | ast.FunctionDef
 
 
@@ -84,19 +85,36 @@ def _store(cls: type[Task], folder: Path) -> str:
 
 
 def _code_for(cls: type[Task], source: str) -> str:
-    """Its definition, with the imports, definitions and assignments that it uses. The rest must not run again."""
+    """Its definition, with the imports, definitions and values that it uses. The rest must not run again."""
     statements = _in_scope(ast.parse(source).body, cls.__qualname__.replace("<locals>.", "").split(".")[:-1])
-    wanted, kept = {cls.__name__, "*", "annotations"}, []
-    while more := [each for each in statements if each not in kept and _names_bound(each) & wanted]:
+    literals = _literals_around(cls)
+    wanted, kept = {cls.__name__, "*"}, []
+    while more := [each for each in statements if each not in kept and _names_bound(each) & (wanted - {*literals})]:
         kept += more
         wanted |= {name for each in more for name in _names_used(symtable.symtable(ast.unparse(each), "", "exec"))}
     for each in kept:
-        if not isinstance(each, _Definition | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign):
+        is_assignment = isinstance(each, ast.Assign | ast.AnnAssign) and not _OF_ONE_PROCESS.search(ast.unparse(each))
+        if not (is_assignment or isinstance(each, _Definition | ast.Import | ast.ImportFrom)):
             raise SimrealError(
                 f"{cls.__name__} uses {min(_names_bound(each) & wanted)}, which line {each.lineno} of its script "
-                "changes as it runs. A run could not keep that: make it a setting of the task's Config."
+                "works out as it runs. A run could not keep that: make it a setting of the task's Config."
             )
-    return "\n\n".join(ast.unparse(each) for each in statements if each in kept) + "\n"
+    lines = [ast.unparse(each) for each in statements if getattr(each, "module", "") == "__future__"]
+    lines += [f"{name} = {literals[name]}" for name in sorted(wanted & literals.keys())]
+    return "\n\n".join([*lines, *(ast.unparse(each) for each in statements if each in kept)]) + "\n"
+
+
+def _literals_around(cls: type[Task]) -> dict[str, str]:
+    """Plain values are kept as they are now, however the script came by them."""
+    values = dict(vars(sys.modules[cls.__module__]))
+    for _, method in inspect.getmembers(cls, inspect.isfunction):
+        values |= inspect.getclosurevars(method).nonlocals if method.__module__ == cls.__module__ else {}
+    literals = {}
+    for name, value in values.items():
+        with suppress(ValueError, SyntaxError):
+            if type(value) in (bool, int, float, str, list, tuple, dict) and not name.startswith("__"):
+                literals[name] = repr(ast.literal_eval(repr(value)))
+    return literals
 
 
 def _in_scope(statements: list[ast.stmt], functions: list[str]) -> list[ast.stmt]:
