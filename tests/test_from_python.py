@@ -81,7 +81,7 @@ def test_a_class_that_a_run_could_not_keep_is_refused(tmp_path):
         def step(self, action, memory):
             return {"height": total * self.angle}
 
-    with pytest.raises(SimrealError, match="uses total, which line"):
+    with pytest.raises(SimrealError, match="uses gain, which line"):
         simreal.train({"class": Looped, "name": "pendulum"}, **TINY)
     with pytest.raises(SimrealError, match="needs settings"):
         simreal.train(Looped, **TINY)
