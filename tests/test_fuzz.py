@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 import recorded
 import yaml
+from damage import EDITS, edited, in_one_folder, spoil_one_value
 from exports import STRICT
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from store import STORED
 
@@ -35,21 +36,6 @@ from simreal.sysid.recordings.columns import Columns, Units
 from simreal.sysid.recordings.formats import read_sheet
 from simreal.sysid.recordings.recording import RecordingReader
 from simreal.twins.emulators.dynamixel import _crc
-
-in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-JUNK = [None, True, -1, 0, 1e308, "", "x", [], [1], [[]], {}, {"x": 1}]
-SCRAPS = st.binary(max_size=6) | st.sampled_from(
-    [b",", b"\n", b'"', b"nan", b"1e999", b"-", b"[", b"\xff\xff", b"\xa5\x5a"]
-)
-EDITS = st.lists(st.tuples(st.integers(0, 999), st.sampled_from([0, 1, 2, 9, 10**6]), SCRAPS), min_size=1, max_size=3)
-
-
-def edited(content, edits):
-    """Each edit replaces so many bytes, so many thousandths of the way in."""
-    for place, count, scrap in edits:
-        at = place * len(content) // 1000
-        content = content[:at] + scrap + content[at + count :]
-    return content
 
 
 class Wire(SerialPort):
@@ -201,14 +187,6 @@ def test_a_damaged_log_is_read_or_refused(name, originals, readers, edits):
     read_each_way(readers, name, edited((originals / name).read_bytes(), edits))
 
 
-def places(tree, path=()):
-    for key, branch in (
-        tree.items() if isinstance(tree, dict) else enumerate(tree[:2]) if isinstance(tree, list) else ()
-    ):
-        yield (*path, key)
-        yield from places(branch, (*path, key))
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -220,11 +198,6 @@ def places(tree, path=()):
 @given(st.data())
 def test_a_stored_file_with_a_wrong_or_missing_value_is_read_or_refused(name, originals, readers, data):
     text = (originals / name).read_text()
-    tree = parent = json.loads(text) if name.endswith(".json") else yaml.safe_load(text)
-    *path, last = data.draw(st.sampled_from(list(places(tree))))
-    for key in path:
-        parent = parent[key]
-    parent[last] = data.draw(st.sampled_from([*JUNK, KeyError]))
-    if parent[last] is KeyError:
-        del parent[last]
+    tree = json.loads(text) if name.endswith(".json") else yaml.safe_load(text)
+    spoil_one_value(tree, data)
     read_each_way(readers, name, json.dumps(tree).encode())

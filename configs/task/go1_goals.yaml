@@ -25,4 +25,6 @@ twin:
   collide_all: true
 algo: skills
 tuned:
-  skills: {steps: 1_000_000}
+  skills:
+    steps: 1_700_000
+    algo: {reachability: {calibration_share: 0.4, replay_size: 800_000, steps_per_update: 200, batch_size: 512, n_step: 16}}

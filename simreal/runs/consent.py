@@ -26,7 +26,7 @@ def require_consent(folder: Path, task: dict[str, Any], trust_code: bool) -> Non
             )
         if code:
             trust.remember(code)
-        log.info("Importing the task code that %s names: %s", folder, reference)
+        log.info("Importing the task code that %s names: %s", folder, reference, extra={"once": True})
 
 
 def own_code(folder: Path, task: dict[str, Any]) -> dict[str, trust.Code | None]:

@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import MutableSequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -84,6 +86,8 @@ def _load(path: Path) -> onnx.ModelProto:
         raise SimrealError(f"{path} is not an ONNX file: {cause}.") from None
     if not model.graph.output:
         raise SimrealError(f"{path} holds no network. Copy or export it again.")
+    if not _has_only_text(model):
+        raise SimrealError(f"{path} is damaged: one of its names is not text. Copy or export it again.")
     tensors = [*model.graph.initializer, *(each.t for node in model.graph.node for each in node.attribute)]
     side_files = {entry.value for each in tensors for entry in each.external_data if entry.key == "location"}
     for name in side_files:
@@ -100,6 +104,18 @@ def _load(path: Path) -> onnx.ModelProto:
             f"The weights of {path} in {listed(side_files)} cannot be read: {one_line(error)}."
         ) from None
     return model
+
+
+def _has_only_text(message: Any) -> bool:
+    """protobuf hands over a string that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            values = value if isinstance(value, MutableSequence) else [value]
+            if not all(
+                isinstance(each, str) or (not isinstance(each, bytes) and _has_only_text(each)) for each in values
+            ):
+                return False
+    return True
 
 
 def pair_ports(model: onnx.ModelProto, path: Path) -> tuple[dict[str, list[int]], dict[str, str], str]:

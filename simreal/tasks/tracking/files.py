@@ -97,7 +97,7 @@ def _read_npz(path: Path) -> _Stored:
             base = np.hstack([bodies[:, 0], arrays["body_quat_w"][:, 0].astype(float)])
         if angles.ndim != 2 or base.shape != (len(angles), len(_BASE)):
             raise ValueError("its arrays differ in their frames or their shapes")
-    except (zipfile.BadZipFile, ValueError, IndexError, TypeError, EOFError, MemoryError) as error:
+    except Exception as error:  # zipfile, zlib and NumPy have a dozen kinds for a damaged file
         cause = "it holds pickled objects, which can run code" if "pickle" in str(error) else one_line(error)
         raise SimrealError(f"{path} is not a clip of mjlab or holosoma: {cause}.") from None
     if joints and angles.shape[1] == len(_BASE) + len(joints):  # holosoma's, whose first body is the world
