@@ -220,8 +220,7 @@ def test_larger_spaces_are_practised_less():
 def test_pretrained_skills_stay_as_they_are_and_only_fit_their_own_goals():
     run = simreal.train("walker_goals", algo="pretrained", worlds=8, steps=256, quiet=True)
     ours, theirs = (torch.load(path)["weights"] for path in (run / "skills.pt", ENVS / "walker_skills.pt"))
-    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0.01)
-    assert all(torch.equal(ours[name], theirs[name]) for name in ours if "normalizer" not in name)
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
     with pytest.raises(SimrealError, match="other goals"):
         simreal.train({"name": "walker_goals", "goals": {"tolerance": 0.3}}, algo="pretrained")
 
