@@ -30,8 +30,8 @@ FINGERS = """<mujoco><compiler angle="radian"/>
 @pytest.fixture
 def planned(monkeypatch):
     """The law that `excite` would send to a wired robot."""
-    monkeypatch.setattr(VERB, "run_deployment", lambda law, *_: law)
-    return simreal.excite
+    monkeypatch.setattr(VERB, "run_deployment", lambda law, *_: {"law": law})
+    return lambda *arguments, **keys: simreal.excite(*arguments, **keys)["law"]
 
 
 def targets_of(law):
