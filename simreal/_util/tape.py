@@ -41,6 +41,15 @@ def place_of(tensor: Tensor) -> Hashable:
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg()
 
 
+def is_part_of(tensor: Tensor, whole: Tensor) -> bool:
+    """`whole` is contiguous."""
+    return 0 <= tensor.data_ptr() - whole.data_ptr() < whole.nbytes
+
+
+def are_equal(first: Tensor, second: Tensor) -> bool:
+    return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())
+
+
 class _Slot(int):
     """Stands for a tensor that an earlier entry made."""
 
@@ -69,8 +78,10 @@ class _NoNumPy(TorchFunctionMode):
 
 
 class Tape(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, watched: Iterable[Tensor] = ()) -> None:
+        """NumPy may have views of the `watched` tensors. A write through one of those would not be replayed."""
         super().__init__()
+        self.watched = [(each, each.clone()) for each in watched]
         self.entries: list[_Entry] = []
         self.slots: dict[Hashable, _Slot] = {}
         self.alive: list[Tensor] = []
@@ -81,6 +92,7 @@ class Tape(TorchDispatchMode):
         with ExitStack() as stack, torch.no_grad(), _NoNumPy(), self:
             stack.callback(_TAPE.reset, _TAPE.set(self))
             yield
+        _require_unchanged(self.watched)
 
     def __torch_dispatch__(self, kernel: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
@@ -92,7 +104,12 @@ class Tape(TorchDispatchMode):
         else:
             inputs = self._standing_for(arguments)
         named = self._standing_for(keywords)
+        is_write = kernel._schema.is_mutable and isinstance(arguments[0], Tensor)
+        written = [pair for pair in self.watched if is_write and is_part_of(arguments[0], pair[0])]
+        _require_unchanged(written)
         result = kernel(*arguments, **keywords)
+        for tensor, known in written:
+            known.copy_(tensor)
         self.entries.append(_Entry(kernel, inputs, named, self._new_slots(result)))
         return result
 
@@ -122,6 +139,12 @@ class Tape(TorchDispatchMode):
         self.alive += made
         return slots
 
+    def constants(self) -> list[Tensor]:
+        """The tensors that it takes from outside."""
+        leaves = tree_leaves([entry[1:3] for entry in self.entries])
+        found = [each.tensor for each in leaves if isinstance(each, _Constant) and not each.literal]
+        return [each for each in found if each.numel()]
+
     def first_difference(self, other: "Tape", changing: Iterable[Tensor]) -> str | None:
         """The first kernel that two recordings of the same code gave other inputs, apart from the `changing` ones."""
         known = {place_of(each) for each in (*changing, *self.buffers, *other.buffers)}
@@ -130,7 +153,7 @@ class Tape(TorchDispatchMode):
             if not (isinstance(first, _Constant) and isinstance(second, _Constant)):
                 return bool(first == second or (first != first and second != second))
             if first.literal:
-                return first.tensor.nan_to_num().equal(second.tensor.nan_to_num())
+                return are_equal(first.tensor, second.tensor)
             places = {place_of(first.tensor), place_of(second.tensor)}
             return len(places) == 1 or places <= known
 
@@ -195,6 +218,11 @@ def _tensors(result: Any) -> list[Tensor]:
 
 def _slots_in(entry: _Entry) -> list[_Slot]:
     return [each for each in tree_leaves(entry) if isinstance(each, _Slot)]
+
+
+def _require_unchanged(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    if not all(are_equal(*pair) for pair in pairs):
+        raise NeedsHost("writes to the state through a NumPy array")
 
 
 def _refuse_reads(kernel: Any, arguments: Any) -> None:

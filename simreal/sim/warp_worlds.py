@@ -111,6 +111,10 @@ class WarpWorlds(Worlds):
         for field, rows in parameters.items():
             self.warp.rows[field].copy_(rows)
 
+    def resident(self) -> list[Tensor]:
+        """All of Warp's memory that torch reads or writes."""
+        return [*self.own.values(), self.overflow, *self.varied().values()]
+
     def varied(self) -> dict[str, Tensor]:
         """Warp's own memory for all that differs between worlds, apart from their states."""
         poses = _POSES if PLACES & self.parameters.keys() else ()

@@ -22,7 +22,7 @@ CAUSES = {
 }
 
 
-@pytest.mark.parametrize("bus", [pytest.param(bus, marks=[pytest.mark.slow] * (bus in ON_DDS)) for bus in BUSES])
+@pytest.mark.parametrize("bus", [pytest.param(bus, marks=[pytest.mark.slow] * (bus != "feetech")) for bus in BUSES])
 def test_every_fault_is_retried_or_stops_the_robot(bus, tmp_path):
     if not (python := python_for(bus)):
         pytest.skip("needs `make ros`" if bus == "ros2" else "needs a network namespace")

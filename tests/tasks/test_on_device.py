@@ -207,6 +207,14 @@ def by_a_kept_view(task):
     task.rate += torch.tensor(task.kept.sum())
 
 
+def writing_by_a_kept_view(task):
+    task.kept[:, 0] = 0.3
+
+
+def aiming(task):
+    task.rate += task.aim
+
+
 def counting(task):
     task.count += 1
 
@@ -229,6 +237,8 @@ def lasting(task):
         (branching, r"step\(\), at test_on_device.py:\d+, reads a tensor's value"),
         (in_numpy, "NumPy array"),
         (by_a_kept_view, "NumPy's view of the state"),
+        (writing_by_a_kept_view, "writes to the state through a NumPy array"),
+        (aiming, "its reset changes a tensor"),
         (counting, "self.count, which is a Python number"),
         (remembering, r"not from per_world\(\)"),
         (drawing, r"self.rng.normal\(\)"),
@@ -241,6 +251,11 @@ def test_what_holds_a_task_back_is_named(habit, said):
             super().__init__(config, worlds, training)
             self.kept, self.count, self.last = worlds.array("qpos"), 0, torch.zeros(worlds.count)
             self.level = self.per_world(lasting=True)
+            self.aim = torch.zeros(worlds.count)
+
+        def reset(self, ids):
+            super().reset(ids)
+            self.aim[ids] = self.uniform(0, 1, len(ids)).float()
 
         def step(self, action, memory):
             habit(self)
@@ -253,6 +268,26 @@ def test_what_holds_a_task_back_is_named(habit, said):
     with pytest.raises(NeedsHost, match=said):
         record_step(environment)
     assert environment.step(torch.zeros(3, 1)).reward.isfinite().all()
+
+
+def test_the_host_takes_over_when_a_curriculum_changes_a_python_number(monkeypatch):
+    monkeypatch.setattr("simreal.tasks.on_device.collector.log", log := Mock())
+
+    class Harder(SwingUp):
+        def __init__(self, config, worlds, training):
+            super().__init__(config, worlds, training)
+            self.level = 0.0
+
+        def adapt(self, ids):
+            self.level += bool(len(ids))
+
+        def step(self, action, memory):
+            return super().step(action, memory) | {"level": torch.full((self.worlds.count,), self.level)}
+
+    task = {"class": Harder, "name": "furuta", "training_seconds": 0.08, "reward": {"level": 1}}
+    run = simreal.train(task, sim="warp", worlds=4, steps=128, algo={"horizon": 8, "hidden": [8]}, quiet=True)
+    assert [row["reward/level"] for row in read_metrics(run)] == [0, 0, 1, 2]
+    assert "level" in log.warning.call_args.args
 
 
 def test_a_task_that_is_held_back_trains_on_the_host_and_says_why(monkeypatch):

@@ -1,6 +1,7 @@
 """A collector that replays a task's recorded step on Warp's device."""
 
 import copy
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from simreal._util.tape import DeviceMemory
+from simreal._util.tape import DeviceMemory, are_equal
 from simreal.control.actor import remembering
 from simreal.control.observer import Tensors
 from simreal.learning.environment import Outcome
@@ -17,14 +18,16 @@ from simreal.learning.experience.collector import NEVER, Collector, step_row
 from simreal.learning.experience.step_sequence import StepSequence
 from simreal.learning.optimization.graphs import CudaRecorder, capture_in_turn
 from simreal.tasks.environment import TaskEnvironment
-from simreal.tasks.on_device.recording import record_step
-from simreal.tasks.on_device.starts import Starts, rows_on_host
+from simreal.tasks.on_device.recording import record_step, rows_on_host
+from simreal.tasks.on_device.starts import Starts
 
 if TYPE_CHECKING:
     from simreal.sim.warp_worlds import WarpWorlds
 
 _PROGRESS = ("episode_return", "episode_length", "cut_at")
 _SUGGESTED = ("suggested_action", "suggestion_weight")
+
+log = logging.getLogger(__name__)
 
 
 class DeviceCollector(Collector):
@@ -47,6 +50,7 @@ class DeviceCollector(Collector):
         self.makers = makers
         self.device = device
         self.cuda_graphs = cuda_graphs
+        self.is_on_host = False
         if environment.goal_task and environment.goal_task.chooser:
             makers.take_goals_from(environment.goal_task.chooser)
         if environment.teacher_view:
@@ -62,9 +66,7 @@ class DeviceCollector(Collector):
         finally:
             environment.load_state_dict(saved)
         rows = rows_on_host(environment, list(engine.views))
-        move = DeviceMemory(
-            self.device, rows.values(), [*engine.own.values(), engine.overflow, *engine.varied().values()]
-        )
+        move = DeviceMemory(self.device, rows.values(), engine.resident())
         live = {name: move(recording.before.get(name, each)).copy_(each) for name, each in rows.items()}
         live |= {f"warp.{name}": move(each) for name, each in engine.varied().items()}
 
@@ -86,6 +88,7 @@ class DeviceCollector(Collector):
         self.makers.task.steps = torch.zeros_like(self.makers.task.steps)  # they have no episode to adapt to
         self.makers.seed(np.random.default_rng(environment.task.rng.integers(2**62)))
         self.starts = Starts(self.makers, engine, live, self.view)
+        self.fixed = {name: torch.as_tensor(getattr(self.makers.task, name)).clone() for name in recording.fixed}
         self.generator = torch.Generator("cpu" if self.device.type == "meta" else self.device)
         self.generator.manual_seed(int(environment.task.rng.integers(2**62)))
 
@@ -126,6 +129,8 @@ class DeviceCollector(Collector):
         count += 1 if counts is None else counts
 
     def collect(self, act: Callable[[Tensors], Tensors], steps: int) -> tuple[StepSequence, dict[str, float]]:
+        if self.is_on_host or self._has_gone_stale():
+            return super().collect(act, steps)
         environment = self.environment
         rows = [self.take_step(act) for _ in range(steps)]
         dropped = () if environment.suggestion_weight or self.always_suggests else _SUGGESTED
@@ -136,6 +141,19 @@ class DeviceCollector(Collector):
             self.starts.renew()
         self.engine.warn_of_overflows(self.overflows)
         return sequence, self._summarize() | environment.on_rollout_end(sequence)
+
+    def _has_gone_stale(self) -> bool:
+        """A curriculum may come to change what the recording has frozen. The host then takes over."""
+        for name, value in self.fixed.items():
+            if not are_equal(value, torch.as_tensor(getattr(self.makers.task, name))):
+                log.warning(
+                    "The task changed self.%s, which is not from per_world(), so only the physics stays on the device.",
+                    name,
+                )
+                super().load_state_dict(copy.deepcopy(self.state_dict()))
+                self.is_on_host = True
+                break
+        return self.is_on_host
 
     @torch.no_grad()
     def take_step(self, act: Callable[[Tensors], Tensors]) -> Tensors:
@@ -159,6 +177,8 @@ class DeviceCollector(Collector):
 
     def state_dict(self) -> dict[str, Any]:
         """As the host's collector saves it, so that a run can go on in either."""
+        if self.is_on_host:
+            return super().state_dict()
         for name, rows in rows_on_host(self.environment, list(self.engine.views)).items():
             rows.copy_(self.starts.live[name])
         for name, ends in self.seen_inputs.items():

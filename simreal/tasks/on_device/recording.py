@@ -4,18 +4,21 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from simreal._util.errors import one_line
-from simreal._util.tape import NeedsHost, Tape
+from simreal._util.tape import NeedsHost, Tape, are_equal, is_part_of, place_of
 from simreal.control.observer import Tensors
 from simreal.learning.environment import Outcome
 from simreal.tasks.base import Task
 from simreal.tasks.environment import TaskEnvironment
+
+if TYPE_CHECKING:
+    from simreal.sim.warp_worlds import WarpWorlds
 
 Shape = int | tuple[int, ...] | None
 Place = tuple[dict[str, Any], str]
@@ -33,11 +36,21 @@ class Recording(NamedTuple):
     """What `carried` held before the step, and after it."""
     outcome: Outcome
     scores: Tensors
+    fixed: tuple[str, ...] = ()
+    """The task's attributes that a replay takes to stay as they are."""
 
 
 def carried(environment: TaskEnvironment) -> Tensors:
     """The tensors that one step hands on to the next, apart from the engine's. Each has a row per world."""
     return {name: owner[key] for name, (owner, key) in _places(environment).items()}
+
+
+def rows_on_host(environment: TaskEnvironment, fields: list[str]) -> Tensors:
+    """All that makes a world what it is, for the native engine."""
+    worlds = environment.worlds
+    rows = {f"field.{name}": worlds.bind(name) for name in fields}
+    rows |= {f"parameter.{name}": torch.from_numpy(values) for name, values in worlds.parameters.items()}
+    return rows | {"domains": torch.from_numpy(environment.randomizer.domains)} | carried(environment)
 
 
 def _places(environment: TaskEnvironment) -> dict[str, Place]:
@@ -66,21 +79,42 @@ def record_step(environment: TaskEnvironment) -> Recording:
     with torch.no_grad():
         environment.step(action)  # which compiles Warp's kernels, and settles the tensors' types
     numbers = _numbers_of(environment.task)
-    first, second = (_record(environment, action, schedule) for _ in range(2))
+    first = _record(environment, action, schedule)
+    fixed = _fixed_tensors(environment, first)
+    known = [(each._version, each.clone()) for each in fixed]
+    environment.reset_all()
+    if any(
+        each._version != version or not are_equal(each, old) for each, (version, old) in zip(fixed, known, strict=True)
+    ):
+        raise NeedsHost("its reset changes a tensor that its step reads, and that is not from per_world()")
+    second = _record(environment, action, schedule)
     if changed := [name for name, value in _numbers_of(environment.task).items() if numbers.get(name, value) != value]:
-        raise NeedsHost(f"its step changes self.{changed[0]}, which is a Python number. Use a tensor from per_world()")
+        raise NeedsHost(f"it changes self.{changed[0]}, which is a Python number. Use a tensor from per_world()")
     if kernel := first.tape.first_difference(second.tape, [*first.before.values(), *second.before.values()]):
         raise NeedsHost(
             f"two of its steps gave {kernel} different inputs. It reads NumPy's view of the state, or keeps a tensor "
             "that is not from per_world()"
         )
-    return second
+    places = set(map(place_of, fixed))
+    tensors = [
+        name for name, each in vars(environment.task).items() if isinstance(each, Tensor) and place_of(each) in places
+    ]
+    return second._replace(fixed=(*numbers, *tensors))
+
+
+def _fixed_tensors(environment: TaskEnvironment, recording: Recording) -> list[Tensor]:
+    """Those that a step reads, and that a reset on the device leaves alone."""
+    engine = cast("WarpWorlds", environment.worlds)
+    rows = [*rows_on_host(environment, list(engine.views)).values(), *recording.before.values(), *engine.resident()]
+    return [each for each in recording.tape.constants() if not any(is_part_of(each, whole) for whole in rows)]
 
 
 def _record(environment: TaskEnvironment, action: Tensor, schedule: Tensor) -> Recording:
     for owner, key in _places(environment).values():
-        owner[key] = owner[key].clone()  # so that none is a view of another
-    before, tape = carried(environment), Tape()
+        owner[key] = owner[key].clone(memory_format=torch.contiguous_format)  # so that none is a view of another
+    before = carried(environment)
+    rows = rows_on_host(environment, list(cast("WarpWorlds", environment.worlds).views))
+    tape = Tape(watched=[each for name, each in rows.items() if name not in before])
     lasting = {name: before[f"task.{name}"]._version for name, lasts in environment.remembered.items() if lasts}
     try:
         with _on_tensors(environment, schedule), tape.recording():
@@ -144,5 +178,7 @@ def _blame(error: Exception) -> str:
     frames = list(traceback.walk_tb(error.__traceback__))
     of_tasks = [each for each in frames if isinstance(each[0].f_locals.get("self"), Task)]
     own = [each for each in of_tasks if each[0].f_globals["__name__"] != Task.__module__]
+    if not own and isinstance(error, NeedsHost):
+        return "its step"
     frame, line = (own or frames)[-1]
     return f"{frame.f_code.co_name}(), at {Path(frame.f_code.co_filename).name}:{line},"

@@ -7,20 +7,12 @@ from torch import Tensor
 
 from simreal.control.observer import Tensors
 from simreal.tasks.environment import TaskEnvironment
-from simreal.tasks.on_device.recording import carried
+from simreal.tasks.on_device.recording import rows_on_host
 
 if TYPE_CHECKING:
     from simreal.sim.warp_worlds import WarpWorlds
 
 MOST_STARTS = 1024
-
-
-def rows_on_host(environment: TaskEnvironment, fields: list[str]) -> Tensors:
-    """All that makes a world what it is, for the native engine."""
-    worlds = environment.worlds
-    rows = {f"field.{name}": worlds.bind(name) for name in fields}
-    rows |= {f"parameter.{name}": torch.from_numpy(values) for name, values in worlds.parameters.items()}
-    return rows | {"domains": torch.from_numpy(environment.randomizer.domains)} | carried(environment)
 
 
 class Starts:
