@@ -124,7 +124,7 @@ def _record(environment: TaskEnvironment, action: Tensor, schedule: Tensor) -> R
         raise NeedsHost(f"{_blame(error)} {reason}") from None
     after = carried(environment)
     for name, version in lasting.items():
-        if (rows := after[f"task.{name}"]) is not before[f"task.{name}"] or rows._version != version:
+        if (kept := after[f"task.{name}"]) is not before[f"task.{name}"] or kept._version != version:
             raise NeedsHost(f"its step changes self.{name}, which is lasting. Change that in adapt() or reset()")
     return Recording(tape, action, schedule, before, after, outcome, scores)
 
