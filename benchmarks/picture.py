@@ -21,6 +21,6 @@ def frames_of(path):
 
 if __name__ == "__main__":
     first, *rest = (Image.fromarray(np.hstack(row)) for row in zip(*map(frames_of, sys.argv[1:]), strict=True))
-    palette = first.quantize(96, Image.Quantize.MAXCOVERAGE)
+    palette = first.quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=3)
     rest = [each.quantize(palette=palette, dither=Image.Dither.NONE) for each in rest]
     palette.save(PICTURE, save_all=True, append_images=rest, duration=FRAME_MS, loop=0, optimize=True)
