@@ -50,6 +50,11 @@ def are_equal(first: Tensor, second: Tensor) -> bool:
     return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 
+def where_rows(is_chosen: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """In place of indexing by a mask of rows, which a recording cannot follow."""
+    return torch.where(is_chosen.view(-1, *[1] * (other.dim() - 1)), chosen, other)
+
+
 class _Slot(int):
     """Stands for a tensor that an earlier entry made."""
 

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from simreal._util import presets, ranks
+from simreal._util.cores import Threads
 from simreal._util.devices import Device
 from simreal._util.errors import SimrealError
 from simreal._util.settings import Choice, Seed, Settings, kept_names, merge, parse, parse_kept, read_yaml, split_choice
@@ -59,7 +60,7 @@ class TrainingConfig(Settings):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     worlds: PositiveInt = 256
-    threads: int | None = Field(default=None, ge=1, le=1024)
+    threads: Threads = None
     device: Device = "cpu"
     cuda_graphs: bool = True
     sim: Sim = "native"

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from simreal._util.devices import has_shared_gpu, own_gpu
-from simreal._util.tape import is_recording, unrecorded
+from simreal._util.tape import is_recording, unrecorded, where_rows
 from simreal.sim.model import PLACES
 from simreal.sim.warp_model import PER_WORLD_FIELDS, WarpModel, choose_solver, lacking
 from simreal.sim.worlds import MAX_SPEED, NO_STAGE, Worlds
@@ -108,6 +108,7 @@ class WarpWorlds(Worlds):
     def take_changes(self, parameters: dict[str, Tensor]) -> None:
         if not is_recording():
             self.take_parameters(np.arange(self.count))
+            return
         for field, rows in parameters.items():
             self.warp.rows[field].copy_(rows)
 
@@ -134,7 +135,7 @@ class WarpWorlds(Worlds):
         fresh = {field: torch.empty_like(view).copy_(self.own[field]) for field, view in self.views.items()}
         self.diverged = self._find_diverged(fresh)
         for field, view in self.views.items():
-            view.copy_(view.where(self.diverged.view(-1, *[1] * (view.dim() - 1)), fresh[field]))
+            view.copy_(where_rows(self.diverged, view, fresh[field]))
         return self.diverged
 
     def _advance_in_turn(self, substeps: int) -> list[Tensor]:

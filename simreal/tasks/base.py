@@ -13,7 +13,7 @@ from torch import Tensor
 
 from simreal._util.errors import SimrealError
 from simreal._util.settings import KeptAs, Settings
-from simreal._util.tape import is_recording
+from simreal._util.tape import is_recording, where_rows
 from simreal.control.terms import TermFunction
 from simreal.sim.actuator_models import ActuatorModel
 from simreal.sim.contacts import ContactConfig
@@ -225,7 +225,7 @@ class Task(ABC):
         change(torch.arange(len(is_chosen)))
         for (tensor, version, old), new in zip(before, rows(), strict=True):
             if new is not tensor or new._version != version:
-                new.copy_(new.where(is_chosen.view(-1, *[1] * (new.dim() - 1)), old))
+                new.copy_(where_rows(is_chosen, new, old))
 
 
 def per_world_attributes(task: Task) -> dict[str, bool]:

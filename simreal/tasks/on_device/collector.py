@@ -62,7 +62,7 @@ class DeviceCollector(Collector):
         saved = copy.deepcopy(environment.state_dict())
         try:
             recording = record_step(environment)
-            has_lasting_trust = environment.task.trust_in_suggestion(environment.memory) is not None
+            self.always_suggests = environment.task.trust_in_suggestion(environment.memory) is not None
         finally:
             environment.load_state_dict(saved)
         rows = rows_on_host(environment, list(engine.views))
@@ -70,7 +70,6 @@ class DeviceCollector(Collector):
         live = {name: move(recording.before.get(name, each)).copy_(each) for name, each in rows.items()}
         live |= {f"warp.{name}": move(each) for name, each in engine.varied().items()}
 
-        self.always_suggests = has_lasting_trust
         self.action = move(recording.action)
         self.schedule = move(recording.schedule)
         self.seen_inputs = {name: move(ends) for name, ends in environment.seen_inputs.items()}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from simreal._util.tape import where_rows
 from simreal.control.observer import Tensors
 from simreal.tasks.environment import TaskEnvironment
 from simreal.tasks.on_device.recording import rows_on_host
@@ -40,13 +41,13 @@ class Starts:
         """Write `rows`, which are how a step left the worlds, but for new starts where it was their last."""
         first = slice(self.count)
         for name, ending in self.endings.items():
-            ending.copy_(_where(done[first], rows[name][first], ending))
+            ending.copy_(where_rows(done[first], rows[name][first], ending))
         self.has_ended |= done[first]
         own = torch.arange(len(done), device=done.device)
         chosen = own.where(
             own < self.count, torch.randint(self.count, own.shape, generator=generator, device=own.device)
         )
-        fresh = [_where(done, self.stock[name].index_select(0, chosen), rows[name]) for name in self.targets]
+        fresh = [where_rows(done, self.stock[name].index_select(0, chosen), rows[name]) for name in self.targets]
         for target, values in zip(self.targets.values(), fresh, strict=True):
             target.copy_(values)
 
@@ -73,7 +74,3 @@ class Starts:
         there = ids.to(self.has_ended.device)
         for name, stock in self.stock.items():
             stock[there] = made[name].to(stock).reshape(len(ids), *stock.shape[1:])
-
-
-def _where(is_chosen: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
-    return torch.where(is_chosen.view(-1, *[1] * (other.dim() - 1)), chosen, other)
