@@ -46,6 +46,7 @@ class WarpWorlds(Worlds):
         self.own: dict[str, Tensor] = {}
         """Warp's memory, for each bound field."""
         self.views: dict[str, Tensor] = {}
+        self.shared: list[Tensor] = []
         self.graphs: dict[Any, Any] = {}
         self.overflows = torch.zeros(count, dtype=torch.int32)
         """The flags that each world has ever raised."""
@@ -58,7 +59,7 @@ class WarpWorlds(Worlds):
         with wp.ScopedDevice(self.device):
             self.warp = WarpModel(self.batch)
             self.data = mjw.make_data(self.model, self.count, **limits)
-        self.overflow = wp.to_torch(self.data.overflow)
+        self.overflow = self.share(self.data.overflow)
         for field in _STATE:
             self.bind(field)
 
@@ -112,9 +113,14 @@ class WarpWorlds(Worlds):
         for field, rows in parameters.items():
             self.warp.rows[field].copy_(rows)
 
+    def share(self, array: wp.array) -> Tensor:
+        """torch's view of a further array of Warp's."""
+        self.shared.append(wp.to_torch(array))
+        return self.shared[-1]
+
     def resident(self) -> list[Tensor]:
         """All of Warp's memory that torch reads or writes."""
-        return [*self.own.values(), self.overflow, *self.varied().values()]
+        return [*self.own.values(), *self.shared, *self.varied().values()]
 
     def varied(self) -> dict[str, Tensor]:
         """Warp's own memory for all that differs between worlds, apart from their states."""
@@ -130,17 +136,21 @@ class WarpWorlds(Worlds):
         """In a recording, a world that diverges stays as it was, since only the collector can reset it."""
         if not is_recording():
             return super().step(substeps)
-        self._upload()
-        unrecorded(partial(self._advance_in_turn, substeps))
+        self.run_in_turn((substeps, self.stage), partial(self._take_steps, substeps))
         fresh = {field: torch.empty_like(view).copy_(self.own[field]) for field, view in self.views.items()}
         self.diverged = self._find_diverged(fresh)
         for field, view in self.views.items():
             view.copy_(where_rows(self.diverged, view, fresh[field]))
         return self.diverged
 
-    def _advance_in_turn(self, substeps: int) -> list[Tensor]:
+    def run_in_turn(self, key: Any, work: Callable[[], None]) -> None:
+        """Warp's `work`, on the state as torch has left it. A recording calls it again at each replay."""
+        self._upload()
+        unrecorded(partial(self._take_turn, key, work))
+
+    def _take_turn(self, key: Any, work: Callable[[], None]) -> list[Tensor]:
         """Warp's stream and torch's wait for each other, and the host for neither."""
-        launch = partial(self._launch, (substeps, self.stage), partial(self._take_steps, substeps))
+        launch = partial(self._launch, key, work)
         with wp.ScopedDevice(self.device):
             if not self.on_gpu:
                 launch()

@@ -59,6 +59,8 @@ class TaskEnvironment(Environment):
         nominal = spec.compile()
         self.config = config
         self.camera: OnboardCamera | None = None
+        self.shoot_on_device: Callable[[], Tensor] | None = None
+        """It takes the camera's place in a recorded step."""
         self.teacher_view: TeacherView | None = None
         self.substeps = count_substeps(config.dt, nominal.opt.timestep)
         sensors, interface = describe(task_class, nominal, config)
@@ -227,14 +229,18 @@ class TaskEnvironment(Environment):
         return {name: term * weights[name] for name, term in terms.items()}
 
     def _read(self, ids: Tensor | slice) -> Tensors:
-        readings, worlds = self.sensors.read(self.task.supply(), ids), self.worlds
-        if not self.config.camera:
-            return readings
-        camera = self.config.camera
+        readings = self.sensors.read(self.task.supply(), ids)
+        return readings | {IMAGE: self.shoot(ids)} if self.config.camera else readings
+
+    def shoot(self, ids: Tensor | slice) -> Tensor:
+        if self.shoot_on_device and is_recording():
+            return self.shoot_on_device()
+        camera, worlds = self.config.camera, self.worlds
+        assert camera
         self.camera = self.camera or self.open_camera(camera.name, camera.resolution, worlds.count)
         rows = ids.numpy() if isinstance(ids, Tensor) else ids
         looks = [values[rows] for values in self.looks().values()]
-        return readings | {IMAGE: torch.from_numpy(self.camera.shoot(worlds.array("qpos")[rows], looks)).float()}
+        return torch.from_numpy(self.camera.shoot(worlds.array("qpos")[rows], looks)).float()
 
     def looks(self) -> dict[str, np.ndarray]:
         """All but `qpos` that makes one world look unlike another."""

@@ -81,7 +81,7 @@ class Reach(Task):
     def _aim(self, ids: Tensor, points: Tensor) -> None:
         self.target[ids] = points.float()
         if self.marker:
-            self.marker.place(self.worlds.array("qpos"), ids.numpy(), self.target[ids].numpy())
+            self.marker.place(self.worlds.qpos, ids, self.target[ids])
 
     @property
     def error(self) -> Tensor:

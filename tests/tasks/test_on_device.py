@@ -28,8 +28,8 @@ from simreal.tasks.swing_up import SwingUp
 
 pytest.importorskip("mujoco_warp")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason="test_gpu.py checks the real one")]
-NOT_FOR_WARP, WITH_CAMERA = {"ant", "gym"}, {"arm_lift_camera", "camera_reach"}
-TASKS = sorted(set(presets.all_shipped("task")) - NOT_FOR_WARP - WITH_CAMERA)
+NOT_FOR_WARP = {"ant", "gym"}
+TASKS = sorted(set(presets.all_shipped("task")) - NOT_FOR_WARP)
 QUIET = ("mass", "com", "friction", "kd", "motor_strength", "action_delay", "encoder_offset", "load_friction")
 
 
@@ -44,6 +44,7 @@ def collecting(task, worlds=4, device="cpu", **changes):
 def without_physics(monkeypatch):
     """Warp launches the same kernels whatever the task does, and would take a minute to compile each model's."""
     monkeypatch.setattr("simreal.sim.warp_worlds.WarpWorlds._launch", lambda *_: None)
+    monkeypatch.setattr("simreal.tasks.on_device.recording._PICTURE_TOLERANCE", 255)  # nor does it draw
 
 
 class Census(TorchDispatchMode):
@@ -64,7 +65,10 @@ def census_of_a_step(task, worlds, monkeypatch):
         patch.setattr(torch.Tensor, "exponential_", lambda own, generator: draw(own))
         # The host cannot go on from a choice that has no data, so that is made only on the device.
         patch.setattr(Curriculum, "choose", on_meta_only())
-        collector, learner = collecting(task, worlds, "meta")
+        student = {}
+        if task == "arm_lift_camera":
+            student = {"algo": {"name": "distill", "teacher": simreal.train("arm_lift", **TINY)}}
+        collector, learner = collecting(task, worlds, "meta", **student)
         assert isinstance(collector, DeviceCollector)
         learner.starts_at_random = False
         collector.take_step(learner.act)
@@ -139,6 +143,32 @@ def test_an_ended_world_starts_afresh_in_a_new_domain(monkeypatch):
     assert len(masses) == 9
 
 
+@pytest.mark.parametrize("task", ["camera_reach", "arm_lift_camera"])
+def test_the_device_s_pictures_are_opengl_s_in_each_new_domain(task):
+    """The camera turns by far more than usual, so that a picture with a stale turn would be another."""
+    table = resolve(task, "ppo").as_dict()["randomization"]
+    table["camera_angle"]["range"] = [-0.3, 0.3]
+    collector, _ = collecting({"name": task, "training_seconds": 0.4}, algo="ppo", randomization=table)
+    environment = collector.environment
+    act = wiggling(environment)
+    first, _ = collector.collect(act, environment.episode_steps)
+    collector.collect(act, environment.episode_steps + 2)
+    collector.state_dict()  # which fetches the device's worlds
+    expected = environment.observer.picture({"image": environment.shoot(slice(None))})["image"]
+    assert 255 * (collector.view["image"] - expected).square().mean().sqrt() < 7
+    assert 255 * (first.image[2] - expected).square().mean().sqrt() > 20
+
+
+def test_a_scene_that_warp_draws_otherwise_stays_with_opengl(tmp_path):
+    glass = '<geom type="box" size="0.3 0.3 0.001" pos="0.15 0 0.1" rgba="0 0 1 0.2"/><body name="upper"'
+    model = tmp_path / "under_glass.xml"
+    model.write_text(resolve("camera_reach").task.model.read_text().replace('<body name="upper"', glass))
+    environment = resolve({"name": "camera_reach", "model": model}, sim="warp").environment(2, 0, training=True)
+    environment.reset_all()
+    with pytest.raises(NeedsHost, match="pictures differ from OpenGL's"):
+        record_step(environment)
+
+
 @pytest.mark.usefixtures("without_physics")
 def test_a_curriculum_goes_by_the_device_s_episodes():
     collector, _ = collecting("g1_walk", 4)
@@ -192,6 +222,14 @@ def test_a_pendulum_learns_to_swing_up_on_the_device(monkeypatch):
     run = simreal.train("pendulum", sim="warp", quiet=True)
     assert len(renewals) == len(read_metrics(run))
     assert simreal.evaluate(run, episodes=50)["success_rate"] >= 0.9
+
+
+@pytest.mark.long
+def test_an_arm_learns_from_warp_s_pictures_and_reaches_by_opengl_s(monkeypatch):
+    monkeypatch.setattr("simreal.runs.collecting.log", log := Mock())
+    run = simreal.train("camera_reach", sim="warp", quiet=True)
+    assert not log.warning.called
+    assert simreal.evaluate(run, episodes=100)["success_rate"] >= 0.9
 
 
 def branching(task):

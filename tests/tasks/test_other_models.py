@@ -116,7 +116,7 @@ def test_an_emulated_joint_has_the_model_s_torque_limit(xml):
 def test_a_marker_s_slide_may_have_a_reference():
     body = '<body name="m" pos="0.3 0 0"><joint type="slide" axis="1 0 0" ref="0.3"/><geom size="0.1"/></body>'
     data = mujoco.MjData(built := mujoco.MjModel.from_xml_string(model("", world=body, home="")))
-    Marker(built, "m").place(data.qpos[None], np.zeros(1, int), np.array([[0.5, 0, 0]]))
+    Marker(built, "m").place(torch.from_numpy(data.qpos[None]), torch.tensor([0]), torch.tensor([[0.5, 0, 0]]))
     mujoco.mj_kinematics(built, data)
     assert data.body("m").xpos == pytest.approx([0.5, 0, 0])
 

@@ -2,6 +2,8 @@
 
 import mujoco
 import numpy as np
+import torch
+from torch import Tensor
 
 from simreal._util.errors import SimrealError, require_known
 
@@ -16,8 +18,10 @@ class Marker:
         slides = len(joints) and (model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_SLIDE).all()
         if not slides or body.parentid[0] or body.quat[0] != 1:
             raise SimrealError(f"The marker '{name}' must be an unturned child of the world, with only slide joints.")
-        self.columns, self.origin, self.axes = model.jnt_qposadr[joints], body.pos.copy(), model.jnt_axis[joints]
-        self.at_origin = model.qpos0[self.columns]
+        self.columns = torch.tensor(model.jnt_qposadr[joints], dtype=torch.long)
+        self.origin = torch.tensor(body.pos)
+        self.axes = torch.tensor(model.jnt_axis[joints])
+        self.at_origin = torch.tensor(model.qpos0)[self.columns]
 
-    def place(self, qpos: np.ndarray, worlds: np.ndarray, points: np.ndarray) -> None:
+    def place(self, qpos: Tensor, worlds: Tensor, points: Tensor) -> None:
         qpos[worlds[:, None], self.columns] = self.at_origin + (points - self.origin) @ self.axes.T

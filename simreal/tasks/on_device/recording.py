@@ -1,7 +1,7 @@
 """Recording one step of a task's own code, and finding out if a replay of it would be true."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -14,11 +14,14 @@ from simreal._util.errors import one_line
 from simreal._util.tape import NeedsHost, Tape, are_equal, is_part_of, place_of
 from simreal.control.observer import Tensors
 from simreal.learning.environment import Outcome
+from simreal.spec.interface import CameraSpec
 from simreal.tasks.base import Task
 from simreal.tasks.environment import TaskEnvironment
 
 if TYPE_CHECKING:
     from simreal.sim.warp_worlds import WarpWorlds
+
+_PICTURE_TOLERANCE = 12  # RMS levels of 255. Edges and highlights alone give up to 7
 
 Shape = int | tuple[int, ...] | None
 Place = tuple[dict[str, Any], str]
@@ -70,14 +73,14 @@ def _places(environment: TaskEnvironment) -> dict[str, Place]:
 
 def record_step(environment: TaskEnvironment) -> Recording:
     """It takes a few steps, so reset or restore the worlds afterwards. Raises `NeedsHost` with the reason."""
-    if environment.config.camera:
-        raise NeedsHost("its camera is drawn by OpenGL")
     if environment.config.residual:
         raise NeedsHost("task.residual is worked out in NumPy")
     outputs = environment.interface.outputs
     action, schedule = torch.zeros(environment.num_worlds, outputs.action_size), torch.ones(2)
     with torch.no_grad():
         environment.step(action)  # which compiles Warp's kernels, and settles the tensors' types
+    if environment.config.camera and not environment.shoot_on_device:
+        environment.shoot_on_device = _camera_on_device(environment, environment.config.camera)
     numbers = _numbers_of(environment.task)
     first = _record(environment, action, schedule)
     fixed = _fixed_tensors(environment, first)
@@ -100,6 +103,17 @@ def record_step(environment: TaskEnvironment) -> Recording:
         name for name, each in vars(environment.task).items() if isinstance(each, Tensor) and place_of(each) in places
     ]
     return second._replace(fixed=(*numbers, *tensors))
+
+
+def _camera_on_device(environment: TaskEnvironment, spec: CameraSpec) -> Callable[[], Tensor]:
+    """OpenGL draws for evaluation and twins, so a policy must not learn from pictures that look otherwise."""
+    from simreal.sim.rendering.warp_camera import WarpCamera  # Warp is an extra
+
+    camera = WarpCamera(cast("WarpWorlds", environment.worlds), spec)
+    difference = (camera.shoot() - environment.shoot(slice(None))).square().mean().sqrt()
+    if difference > _PICTURE_TOLERANCE:
+        raise NeedsHost(f"Warp's pictures differ from OpenGL's by {difference:.0f} levels of 255")
+    return camera.shoot
 
 
 def _fixed_tensors(environment: TaskEnvironment, recording: Recording) -> list[Tensor]:
