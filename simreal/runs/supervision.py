@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -32,12 +32,22 @@ def training_learner(setup: Setup, environment: Environment, device: torch.devic
     """Ready to train. To be evaluated or exported, a student needs no teacher."""
     learner = setup.learner(environment, device)
     if isinstance(learner, Skills):
-        environment.take_goals_from(learner.curriculum.choose)
+        _give_goals(learner, cast(TaskEnvironment, environment))
     if isinstance(learner, Distill):
         learner.learn_from(_load_teacher(learner.config.teacher, setup, environment))
     if isinstance(learner, Replaying):
         _give_data(learner, setup, environment)
     return learner
+
+
+def _give_goals(learner: Skills, environment: TaskEnvironment) -> None:
+    environment.take_goals_from(learner.curriculum.choose)
+    assert environment.goal_task
+    if (learner.relabelled or learner.mirror) and not environment.goal_task.shows_distance_first():
+        raise SimrealError(
+            "Hindsight and mirroring need the goal's distance as the first number of the task's privileged().\n"
+            "Begin that with super().privileged(), or set algo.hindsight_share=0 algo.mirror=false."
+        )
 
 
 def _give_data(learner: Replaying, setup: Setup, environment: Environment) -> None:

@@ -176,3 +176,10 @@ class Goals(Task):
     def privileged(self) -> Tensor:
         """The rewards of a goal add up to a difference of this, which a network would be slow to work out."""
         return self.distance[:, None]
+
+    def shows_distance_first(self) -> bool:
+        """Whether `privileged` still begins with it. A subclass may have changed that."""
+        real, self.distance = self.distance, torch.arange(1.0, self.worlds.count + 1)
+        is_first = self.privileged()[:, :1].flatten().tolist() == self.distance.tolist()
+        self.distance = real
+        return is_first

@@ -22,6 +22,8 @@ from simreal.learning.parts.reachability import Reachability, ReachabilityConfig
 from simreal.learning.parts.relabelling import in_hindsight
 from simreal.learning.training.metrics import read_metrics
 from simreal.runs.setup import resolve
+from simreal.runs.supervision import training_learner
+from simreal.tasks.goals import Goals
 
 SMALL = {"hidden": [8], "reachability": {"hidden": [8]}}
 
@@ -155,6 +157,19 @@ def test_progress_adds_up_the_groups_by_their_weights_or_is_euclidean():
     remaining = torch.tensor([0.1, 0.2, 0, 0.3, 0.4, 0, 0])
     assert aimed("x", 0)[0].goal_reward.distance(remaining).item() == pytest.approx(0.1 + 4 * 0.2 + 0.5)
     assert aimed("x", 0, progress_weights=None)[0].goal_reward.distance(remaining).item() == pytest.approx(0.3**0.5)
+
+
+def test_hindsight_refuses_a_privileged_state_that_it_would_overwrite(monkeypatch):
+    def learner(**algo):
+        setup = resolve("walker_goals", {"name": "skills", "mirror": False} | SMALL | algo)
+        return training_learner(setup, setup.environment(4, 0, training=True))
+
+    monkeypatch.setattr(Goals, "privileged", lambda task: task.worlds.qvel.float())
+    with pytest.raises(SimrealError, match="first number of the task's privileged"):
+        learner(hindsight_share=0.25)
+    assert learner(hindsight_share=0).state["privileged"] > 1
+    monkeypatch.setattr(Goals, "privileged", lambda task: torch.cat([task.distance[:, None], task.goal], 1))
+    assert learner(hindsight_share=0.25).relabelled == 1
 
 
 def test_in_hindsight_each_stretch_reaches_its_goal_and_is_paid_as_the_task_would():
