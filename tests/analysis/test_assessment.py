@@ -74,10 +74,12 @@ def test_a_walker_that_only_stands_is_unfit_and_one_engine_is_said_to_be_one(go1
     assert result["measures"]["mujoco"]["rest_speed"] < 0.05
 
 
-@pytest.mark.parametrize("borne", range(6))
-def test_a_margin_is_the_last_level_that_is_borne(borne):
-    margin = _search(0, [1, 2, 3, 4, 5], lambda level: Failure(f"it falls at {level}", None) if level > borne else None)
-    assert margin.measure == (borne, f"it falls at {borne + 1}" if borne < 5 else "")
+@pytest.mark.parametrize("tolerated", range(6))
+def test_a_margin_is_the_last_level_that_is_tolerated(tolerated):
+    margin = _search(
+        0, [1, 2, 3, 4, 5], lambda level: Failure(f"it falls at {level}", None) if level > tolerated else None
+    )
+    assert margin.measure == (tolerated, f"it falls at {tolerated + 1}" if tolerated < 5 else "")
 
 
 def test_every_concern_has_a_plot_and_a_remedy_and_every_measure_is_in_the_manual():

@@ -1,4 +1,4 @@
-"""How much delay, load, push and error in the rotors' inertia a controller bears."""
+"""How much delay, load, push and error in the rotors' inertia a controller tolerates."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,14 +24,14 @@ class Failure(NamedTuple):
 
 
 class Margin(NamedTuple):
-    borne: float
-    """The last of the levels that it bears, or the nominal value."""
+    tolerated: float
+    """The last of the levels that it tolerates, or the nominal value."""
     beyond: Failure | None
     """What happens at the next level."""
 
     @property
     def measure(self) -> Measure:
-        return Measure(self.borne, self.beyond.how if self.beyond else "")
+        return Measure(self.tolerated, self.beyond.how if self.beyond else "")
 
 
 def _push_unit(bench: Bench) -> float:
@@ -46,7 +46,7 @@ def _payload_unit(bench: Bench) -> float:
 _ROTORS = "Widen the randomization of armature, and of the gains."
 MARGINS = {
     "delay_margin": Criterion(
-        "Further delay borne",
+        "Added delay tolerated",
         "s",
         lambda bench: _DELAYS[0] * bench.interface.dt,
         "with {threshold} more delay, {where}",
@@ -54,7 +54,7 @@ MARGINS = {
         is_floor=True,
     ),
     "push_margin": Criterion(
-        "Push borne",
+        "Push tolerated",
         "m/s",
         _push_unit,
         "after a push of {threshold}, {where}",
@@ -62,7 +62,7 @@ MARGINS = {
         is_floor=True,
     ),
     "payload_margin": Criterion(
-        "Payload borne",
+        "Payload tolerated",
         "kg",
         lambda bench: _PAYLOADS[0] * _payload_unit(bench),
         "with a payload of {threshold}, {where}",
@@ -70,14 +70,14 @@ MARGINS = {
         is_floor=True,
     ),
     "lightest_rotor": Criterion(
-        "Lightest rotors borne",
+        "Lightest rotors tolerated",
         "times",
         lambda _: _LIGHTER[0],
         "with {threshold} the rotors' inertia, {where}",
         _ROTORS,
     ),
     "heaviest_rotor": Criterion(
-        "Heaviest rotors borne",
+        "Heaviest rotors tolerated",
         "times",
         lambda _: _HEAVIER[0],
         "with {threshold} the rotors' inertia, {where}",
@@ -131,11 +131,11 @@ def _failure(bench: Bench, scenario: Scenario, must_be_smooth: bool) -> Failure 
 
 def _search(nominal: float, levels: Sequence[float], failure_at: Callable[[float], Failure | None]) -> Margin:
     """The first level, which decides the verdict, is always tried. The others are bisected."""
-    borne, failed, beyond = -1, len(levels), None
-    while failed - borne > 1:
-        index = (borne + failed) // 2 if borne >= 0 else 0
+    tolerated, failed, beyond = -1, len(levels), None
+    while failed - tolerated > 1:
+        index = (tolerated + failed) // 2 if tolerated >= 0 else 0
         if failure := failure_at(levels[index]):
             failed, beyond = index, failure
         else:
-            borne = index
-    return Margin(levels[borne] if borne >= 0 else nominal, beyond)
+            tolerated = index
+    return Margin(levels[tolerated] if tolerated >= 0 else nominal, beyond)
