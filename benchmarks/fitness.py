@@ -47,7 +47,7 @@ def assessed(bundle):
 
 
 def largest_push(bundle, engine):
-    """In steps of 0.5 m/s up to the first that is not borne from all four sides. An assessment only bisects."""
+    """In steps of 0.5 m/s up to the first that is not tolerated from all four sides. An assessment only bisects."""
     bench = Bench(open_trials(bundle, Request(), {"engine": engine}, {}, 0, False))
     speed = 0.0
     while True:

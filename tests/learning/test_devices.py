@@ -118,6 +118,12 @@ def test_a_task_has_more_worlds_on_a_gpu_and_as_many_steps_in_each(task):
     assert resolve(task, device="cuda", sim="warp", worlds=100).training.worlds == 100
 
 
+@pytest.mark.parametrize(("has_gpu", "worlds"), [(True, 4096), (False, 512)])
+def test_device_auto_takes_the_gpu_s_preset_where_there_is_one(has_gpu, worlds, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
+    assert resolve("go1_walk", device="auto", sim="warp").training.worlds == worlds
+
+
 def test_the_preset_for_a_gpu_has_larger_networks_and_any_key_can_be_changed():
     setup = resolve("walker_goals", "skills_gpu")
     assert (setup.training.device, setup.training.steps, setup.algo.critic_hidden) == ("cuda", 15_000_000, [512] * 3)

@@ -65,7 +65,7 @@ def test_a_run_moves_between_devices(case):
     subprocess.run([*without_a_gpu, "eval", f"run={run}", "episodes=2"], check=True)
 
 
-@pytest.mark.parametrize("task", ["furuta", "go1_walk", "walker_goals"])
+@pytest.mark.parametrize("task", ["furuta", "go1_walk", "walker_goals", "camera_reach"])
 def test_a_captured_step_never_waits_for_the_gpu_and_is_the_plain_one(task):
     pytest.importorskip("mujoco_warp")
     rows = []
