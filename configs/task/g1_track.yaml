@@ -22,6 +22,9 @@ task:
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
   legs_collide: true
+  shove_speed: 0.8
+  shove_fall_rate: 0.25
+  shove_sideways: 0.7
   reward:
     joints: 2.0
     lift: 2.0

@@ -17,22 +17,21 @@ from simreal.sim.model import GRAVITY, names
 from simreal.sim.worlds import Worlds
 from simreal.spec.interface import Input
 from simreal.spec.patterns import by_name, matching
-from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.base import TaskConfig
 from simreal.tasks.biped_stride import BipedStride
+from simreal.tasks.shoves import Shoved, ShovedConfig
 from simreal.tasks.soft_limits import SoftLimits
 from simreal.tasks.stride import Legs, Moment, Stride
 
 COMMANDS: Final = ("forward", "left", "yaw")
 _TOUCHDOWN = 0.01  # m
-_SHOVE_SECONDS = 4.0  # between two, on average
-_SHOVE_GROWTH = 0.01  # for each episode
 _TRUST_AT_REST = 0.5
 _BRAKING_FROUDE = 0.15
 _BRAKING_GAIT_ERROR = 0.2  # a good gait's, so that nothing is gained by staying on the move
 _UP_Z, _HEIGHT = 8, 9  # in `Gait.base`
 
 
-class GaitConfig(TaskConfig):
+class GaitConfig(ShovedConfig):
     feet: dict[str, Fraction]
     """Each foot's or tyre's geom, and where in the clock's cycle its swing begins."""
     legs_collide: bool = False
@@ -64,12 +63,6 @@ class GaitConfig(TaskConfig):
     command_seconds: PositiveFloat = 5.0
     command_change_seconds: PositiveFloat | None = None
     """In training, commands also change at any moment of the stride, this long apart on average."""
-    shove_speed: NonNegativeFloat = 0.0
-    """Training shoves the base by up to this speed, in m/s. Shoves grow to that as the robot learns to catch them."""
-    shove_fall_rate: Fraction = 0.45
-    """They stop growing when this share of episodes ends in a fall."""
-    shove_sideways: Fraction = 0.0
-    """Crowds the shoves' directions towards left and right, where a biped is weakest. At 0, all are equally likely."""
     sway_seconds: NonNegativeFloat = 0.0
     """A biped must sway and twist, so its rewards go by velocities smoothed over this time, and by axis."""
     settle_seconds: NonNegativeFloat = 1.0
@@ -97,9 +90,8 @@ class GaitConfig(TaskConfig):
         return min(self.seconds, 2 * self.settle_seconds)
 
 
-class Gait(Task):
+class Gait(Shoved):
     Config: ClassVar[type[GaitConfig]] = GaitConfig
-    shared_curriculum = ("shove_share",)
     config: GaitConfig
 
     def __init__(self, config: GaitConfig, worlds: Worlds, training: bool) -> None:
@@ -142,9 +134,6 @@ class Gait(Task):
         self.error_sum = self.per_world(3)
         self.error_steps = self.per_world()
         self.command_share = self.per_world(lasting=True).fill_(config.first_command_share if training else 1)
-        self.has_shoves = training and config.shove_speed > 0
-        if self.has_shoves:
-            self.shove_share = self.per_world(lasting=True)
         self.is_surprised = torch.zeros(worlds.count, dtype=torch.bool)
         self.has_curriculum = training and config.first_command_share < 1
         self.floor = torch.zeros(worlds.count, len(config.feet))
@@ -164,7 +153,10 @@ class Gait(Task):
     def step(self, action: Tensor, memory: dict[str, Tensor]) -> dict[str, Tensor]:
         config, robot = self.config, self.robot
         amplitude = self._amplitude(memory)
-        is_shoved = self._shove(amplitude[:, 0]) if self.has_shoves else False
+        is_shoved: Tensor | bool = False
+        if self.has_shoves:
+            # One that stands has no foot in the air to catch itself with, unless it can wake its clock.
+            is_shoved = self._shove(1 if config.wake_degrees else 0.75 + 0.25 * amplitude[:, 0])
         rotation = to_matrix(robot.orientation.float())
         velocity = (robot.velocity.float()[:, :, None] * rotation).sum(1)
         spin = robot.angular_velocity.float()
@@ -282,20 +274,6 @@ class Gait(Task):
         self.for_worlds(is_due, self._draw_commands)
         return is_due
 
-    def _shove(self, amplitude: Tensor) -> Tensor:
-        """Returns which worlds were shoved."""
-        chance, size, turn = self.uniform(0, 1, 3, self.worlds.count)
-        is_shoved = chance < self.config.dt / _SHOVE_SECONDS
-        # One that stands has no foot in the air to catch itself with, unless it can wake its clock.
-        share = 1 if self.config.wake_degrees else 0.75 + 0.25 * amplitude
-        speed = is_shoved * size.sqrt() * share * self.shove_share * self.config.shove_speed
-        direction = 2 * math.pi * turn
-        if self.config.shove_sideways:
-            ahead = to_matrix(self.robot.orientation.float())[:, :, 0]
-            direction += self.config.shove_sideways * (2 * direction).sin() / 2 + ahead[:, 1].atan2(ahead[:, 0])
-        self.robot.velocity[:, :2] += torch.view_as_real(torch.polar(speed, direction))
-        return is_shoved
-
     def _draw_commands(self, ids: Tensor) -> None:
         moving = self.uniform(0, 1, len(ids), 1) >= self.config.standing_share
         # A policy is worst at the edge of what it has seen, so training spends extra time there.
@@ -316,16 +294,14 @@ class Gait(Task):
         return self.fallen | self.terminated()
 
     def adapt(self, ids: Tensor) -> None:
-        if self.has_shoves:  # by what all worlds met, since each has only a few episodes
-            change = _SHOVE_GROWTH * (self.config.shove_fall_rate - self._has_fallen()[ids].float()).sum()
-            self.shove_share = (self.shove_share + change).clamp(0, 1)
+        self._adapt_shoves(self._has_fallen()[ids])
         if self.has_curriculum:
             change = self.config.command_growth * (self._tracking()["success"].float() - self._has_fallen().float())
             self.command_share[ids] = (self.command_share + change)[ids].clamp(self.config.first_command_share, 1)
 
     def judge(self) -> dict[str, Tensor]:
         shares = {"command_share": self.command_share} if self.has_curriculum else {}
-        return self._tracking() | shares | ({"shove_share": self.shove_share} if self.has_shoves else {})
+        return self._tracking() | shares | self._shove_scores()
 
     def _tracking(self) -> dict[str, Tensor]:
         """The errors are those of the mean velocity over the last command. If that never settled, it was missed."""

@@ -74,6 +74,22 @@ def test_starts_gather_before_where_it_falls_and_the_controller_starts_there_too
     assert task.robot.joint_pos.numpy() == pytest.approx(task.reference.plan.angles[task.frame], abs=0.031)
 
 
+def test_training_shoves_a_tracker_and_holds_that_against_no_action():
+    environment = environment_of(200, training=True)
+    task, standing_still = environment.task, torch.zeros(200, 12)
+    environment.reset_all()
+    task.shove_share += 1
+    speeds, surprises = [], []
+    for _ in range(12):
+        surprises.append(environment.step(standing_still).events["surprised"])
+        speeds.append(environment.task.privileged()[:, :2] * task.speed_unit)
+    jolts, is_surprised = torch.stack(speeds).diff(dim=0).norm(dim=2)[1:], torch.stack(surprises)[2:]
+    assert is_surprised.sum() >= 5
+    assert jolts[is_surprised].mean() > 0.15
+    assert jolts[~is_surprised].mean() < 0.05
+    assert not environment_of(1).task.has_shoves
+
+
 def test_the_controller_does_not_mind_which_way_it_faces_at_the_start_or_after_the_end():
     environment = environment_of(1)
     environment.reset_all()

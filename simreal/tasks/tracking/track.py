@@ -16,7 +16,7 @@ from simreal.control.stabilizer import Deviation, Stabilizer
 from simreal.sim.actuators import output_names
 from simreal.sim.model import GRAVITY
 from simreal.sim.worlds import Worlds
-from simreal.tasks.base import Task, TaskConfig
+from simreal.tasks.shoves import Shoved, ShovedConfig
 from simreal.tasks.soft_limits import SoftLimits
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _RUN_UP_SECONDS = 1.5  # a start that is meant for a failure lies up to this lon
 _LIMIT_MARGIN = 0.04  # rad: a clip itself may go up to the stops
 
 
-class TrackConfig(TaskConfig):
+class TrackConfig(ShovedConfig):
     seconds: PositiveFloat = 1.0
     """It is lengthened to the clip's, with the easing in and out."""
     clip: Annotated[Path, KeptAs("clip")]
@@ -75,7 +75,7 @@ class TrackConfig(TaskConfig):
         return round(self.reference.clip.seconds + FINAL_STAND_SECONDS, 6)
 
 
-class Track(Task):
+class Track(Shoved):
     """The robot cannot know where it is, so it is judged as seen from its own base, and by its velocity."""
 
     Config: ClassVar[type[TrackConfig]] = TrackConfig
@@ -116,6 +116,9 @@ class Track(Task):
         self.error_sums = self.per_world(3)
         self.own_steps = self.per_world()
         self.failures = self.per_world(self.last_frame // self.bin_frames + 1, lasting=True)
+        if self.has_shoves:
+            self.is_shoved = self.per_world(dtype=torch.bool)
+            self.was_shoved = self.per_world(dtype=torch.bool)
 
     def _features(self, orientation: Tensor, spin: Tensor, centre: Tensor, travel: Tensor, feet: Tensor) -> Tensor:
         """What is compared with the plan: as seen along the heading, and in proportion to the robot.
@@ -183,6 +186,7 @@ class Track(Task):
     def adapt(self, ids: Tensor) -> None:
         self.failures = self.failures * math.exp(-len(ids) / _REMEMBERED_EPISODES)
         self.failures[ids, self.frame[ids] // self.bin_frames] += self.terminated()[ids]
+        self._adapt_shoves(self.terminated()[ids])
 
     def first_memory(self, ids: Tensor) -> dict[str, Tensor]:
         return {"frame": self.frame[ids, None].to(self.dtype)}
@@ -191,6 +195,8 @@ class Track(Task):
         robot, config = self.robot, self.config
         self.frame = (self.frame + 1).clamp(max=self.last_frame)
         self._measure()
+        if self.has_shoves:
+            self.was_shoved, self.is_shoved = self.is_shoved, self._shove()
         errors = self._errors_by_name()
         distance = {name: rows.norm(dim=1) for name, rows in errors.items()}
         is_tilted = distance["tilt"] > 2 * math.sin(math.radians(config.fall_degrees) / 2)
@@ -221,6 +227,10 @@ class Track(Task):
             "fidget": robot.joint_vel.float()[:, self.legs].abs().sum(1) * has_ended,
         }
 
+    def surprised(self) -> Tensor | None:
+        """Velocities are measured over a step, so a shove shows only in the next."""
+        return self.was_shoved if self.has_shoves else None
+
     def terminated(self) -> Tensor:
         return self.fallen
 
@@ -234,7 +244,7 @@ class Track(Task):
             "leg_joint_error": leg_error,
             "foot_height_error": lift_error,
             "fall_rate": self.terminated(),
-        }
+        } | self._shove_scores()
 
     def privileged(self) -> Tensor:
         return self.errors
