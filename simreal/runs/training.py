@@ -119,7 +119,7 @@ def _train(trainer: Trainer, setup: Setup, quiet: bool, signals: list[int]) -> N
     log.info("Training %s%s, in %s", setup.title, f", on {ranks.count()} ranks" * (ranks.count() > 1), trainer.run)
     budget = Budget(setup.training.steps, setup.training.minutes)
     try:
-        with closing(trainer.collector.environment), live_progress(quiet) as report:
+        with closing(trainer.collector), live_progress(quiet) as report:
             trainer.train(budget, setup.training.checkpoint_seconds, report, signals)
     except (Stopped, SimrealError):
         _plot(trainer.run, setup)

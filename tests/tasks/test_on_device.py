@@ -159,6 +159,18 @@ def test_the_device_s_pictures_are_opengl_s_in_each_new_domain(task):
     assert 255 * (first.image[2] - expected).square().mean().sqrt() > 20
 
 
+def test_a_camera_s_training_resumes_on_the_device_and_closes_its_renderers(monkeypatch):
+    collectors = []
+    monkeypatch.setattr(
+        "simreal.runs.training.build_collector",
+        lambda *arguments: collectors.append(build_collector(*arguments)) or collectors[-1],
+    )
+    run = simreal.train("camera_reach", sim="warp", worlds=8, steps=64, quiet=True)
+    simreal.train(resume=run, steps=128, quiet=True)
+    assert [row["steps"] for row in read_metrics(run)] == [64, 128]
+    assert [(each.makers.camera, each.environment.camera) for each in collectors] == [(None, None)] * 2
+
+
 def test_a_scene_that_warp_draws_otherwise_stays_with_opengl(tmp_path):
     glass = '<geom type="box" size="0.3 0.3 0.001" pos="0.15 0 0.1" rgba="0 0 1 0.2"/><body name="upper"'
     model = tmp_path / "under_glass.xml"

@@ -77,6 +77,9 @@ class Collector:
         self.cut_at[self.episode_length >= self.cut_at] = NEVER
         self.episode_return[ids], self.episode_length[ids] = 0, 0
 
+    def close(self) -> None:
+        self.environment.close()
+
     def state_dict(self) -> dict[str, Any]:
         progress = {name: getattr(self, name) for name in ("view", "episode_return", "episode_length", "cut_at")}
         return {"environment": self.environment.state_dict(), "progress": progress}

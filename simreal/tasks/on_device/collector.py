@@ -174,6 +174,10 @@ class DeviceCollector(Collector):
         counts = {name: sums.pop(name)[0] for name in ("episode/count", "sim/diverged")}
         return counts | {name: total / count for name, (total, count) in sums.items() if count}
 
+    def close(self) -> None:
+        super().close()
+        self.makers.close()
+
     def state_dict(self) -> dict[str, Any]:
         """As the host's collector saves it, so that a run can go on in either."""
         if self.is_on_host:
