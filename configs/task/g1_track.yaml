@@ -22,13 +22,13 @@ task:
   held: ["waist_*", "*_shoulder_*", "*_elbow_joint", "*_wrist_*"]
   feet: {left_foot: 0.0, right_foot: 0.5}
   legs_collide: true
-  shove_speed: 0.8
-  shove_fall_rate: 0.25
-  shove_sideways: 0.7
+  shove_speed: 0.7
+  shove_fall_rate: 0.5
+  shove_seconds: 2
   reward:
-    joints: 2.0
-    lift: 2.0
-    stride: 2.0
+    joints: 1.5
+    lift: 1.5
+    stride: 1.0
     velocity: 3.0
     spin: 0.5
     height: 1.0
@@ -48,7 +48,7 @@ twin:
   collide_all: true
 tuned:
   ppo:
-    steps: 8_000_000
+    steps: 12_000_000
     worlds: 256
-    on_gpu: {steps: 64_000_000, worlds: 2048}
-    algo: {horizon: 20, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.98, lam: 0.87, lr: 4.5e-4, critic_lr: 1.5e-3, final_share: 0.05, hidden: [128, 128], critic_hidden: [256, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.04, estimates: 3, imitation: 10, mixed_precision: true}
+    on_gpu: {steps: 96_000_000, worlds: 2048}
+    algo: {horizon: 20, epochs: 4, minibatches: 4, clip: 0.3, gamma: 0.985, lam: 0.9, lr: 4.5e-4, critic_lr: 1.5e-3, final_share: 0.05, hidden: [128, 128], critic_hidden: [256, 128], initial_std: 0.16, advantage_clip: 4, entropy_weight: 0.002, smoothness: 0.04, estimates: 3, imitation: 10, mixed_precision: true}

@@ -4,7 +4,7 @@ import math
 from typing import ClassVar
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from simreal._util.settings import Fraction
@@ -12,7 +12,6 @@ from simreal.control.rotations import to_matrix
 from simreal.sim.worlds import Worlds
 from simreal.tasks.base import Task, TaskConfig
 
-_SECONDS_BETWEEN = 4.0  # on average
 _GROWTH = 0.01  # for each episode
 
 
@@ -21,6 +20,8 @@ class ShovedConfig(TaskConfig):
     """Training shoves the base by up to this speed, in m/s. Shoves grow to that as the robot learns to catch them."""
     shove_fall_rate: Fraction = 0.45
     """They stop growing when this share of episodes ends in a fall."""
+    shove_seconds: PositiveFloat = 4.0
+    """Between two, on average."""
     shove_sideways: Fraction = 0.0
     """Crowds the shoves' directions towards left and right, where a biped is weakest. At 0, all are equally likely."""
 
@@ -39,7 +40,7 @@ class Shoved(Task):
     def _shove(self, strength: Tensor | float = 1) -> Tensor:
         """Returns which worlds were shoved."""
         chance, size, turn = self.uniform(0, 1, 3, self.worlds.count)
-        is_shoved = chance < self.config.dt / _SECONDS_BETWEEN
+        is_shoved = chance < self.config.dt / self.config.shove_seconds
         speed = is_shoved * size.sqrt() * strength * self.shove_share * self.config.shove_speed
         direction = 2 * math.pi * turn
         if self.config.shove_sideways:
