@@ -22,7 +22,7 @@ from fitness import SIDES, assessed
 
 import simreal
 from simreal.runs.twins import open_trials
-from simreal.twins.bench import Bench, has_crashed
+from simreal.twins.bench import Bench, Scenario, has_crashed
 from simreal.twins.trials import Request
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
@@ -31,6 +31,7 @@ from buses import ISOLATED, emulated
 CASES = ["unitree", *(f"{kind}:{seed}" for kind in ("walk", "exercise", "captured") for seed in range(2))]
 EPISODES = {"walk": {"mujoco": 50, "drake": 10}, "track": {"mujoco": 20, "drake": 5}}
 COMMANDS = {"max_command": [0.8, 0.4, 0.8], "min_command": [-0.8, -0.4, -0.8]}
+TRACKER_PUSH = 0.41  # m/s
 HOISTS, WALK_SECONDS = 5, 6
 
 
@@ -85,6 +86,17 @@ def of_g1_gait(bundle, engine):
     return {"legs' jitter": np.sqrt(np.square(np.diff(legs, 2)).mean()), "push": (push - 0.25) * (push > 0.5)}
 
 
+def pushed_in_the_clip(bundle):
+    """How often the push that `assess` requires topples it, from four sides and every half second of five."""
+    bench = Bench(open_trials(bundle, Request(), {}, {}, seed=1, trust_code=False))
+    falls = [
+        has_crashed(bench.run(Scenario(0, push=(TRACKER_PUSH * x, TRACKER_PUSH * y), push_at=at, seconds=at + 2.5)))
+        for at in np.arange(1.5, 6.5, 0.5)
+        for x, y in SIDES
+    ]
+    return {"pushes": len(falls), "falls or faults": sum(falls)}
+
+
 def from_the_hoist(bundle, seed):
     """Whether it hung, stood free and upright, did its task, and hung again with no fault."""
     is_walker = "command" in simreal.Controller.load(bundle).inputs
@@ -119,7 +131,9 @@ def main(folder, *cases):
                     cell(f"{name}-{engine}", partial(on_twins, bundle, engine, COMMANDS if walks_a_g1 else {}))
                 if walks_a_g1:
                     cell(f"{name}-{engine}-gait", partial(of_g1_gait, bundle, engine))
-            if case.startswith("walk:"):
+            if case.startswith(("exercise:", "captured:")):
+                cell(f"{name}-pushes", partial(pushed_in_the_clip, bundle))
+            if case.startswith(("walk:", "exercise:", "captured:")):
                 cell(f"{name}-assess", partial(assessed, bundle))
 
 
