@@ -241,8 +241,9 @@ def resolve(
     algo_name, algo_changes = split_choice(algo)
     if task_name is not None or base is None:
         device = training.get("device")
-        is_cuda = device == "cuda" or (device == "auto" and torch.cuda.is_available())
-        on_gpu = is_cuda and training.get("sim") == "warp"
+        on_gpu = training.get("sim") == "warp" and (
+            device == "cuda" or (device == "auto" and torch.cuda.is_available())
+        )
         definition, defaults = _task_defaults(task_name, algo_name, on_gpu)
         algo_name = algo_name or definition.file.algo
         if not defaults.get("minutes"):  # each rank takes as many steps, and so as many updates, as one process would

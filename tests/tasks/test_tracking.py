@@ -87,6 +87,7 @@ def test_training_shoves_a_tracker_and_holds_that_against_no_action():
     assert is_surprised.sum() >= 5
     assert jolts[is_surprised].mean() > 0.15
     assert jolts[~is_surprised].mean() < 0.05
+    assert jolts[~is_surprised].max() < 0.3
     assert not environment_of(1).task.has_shoves
 
 
